@@ -81,7 +81,9 @@ def test_dump_and_dump_zip_write_the_service_and_erase_nothing_else(tmp_path):
 
 def test_a_script_that_cannot_run_twice_is_told_why_it_must(tmp_path):
     done = run(script(tmp_path, 'os.mkdir("dumps")', 'session.dump(model, "relu", "dumps")'))
-    assert (done.returncode, "FileExistsError" in done.stderr, "a second time" in done.stderr) == (1, True, True)
+    assert done.returncode == 1, done.stderr
+    assert "FileExistsError" in done.stderr
+    assert "a second time" in done.stderr
 
 
 @pytest.mark.slow
@@ -111,9 +113,10 @@ def test_a_loaded_method_converts_between_forms(tmp_path):
         div.from_pb_msg(request),
         div.from_dict({"x": 6, "y": 2}),
     ]
-    assert {(call.as_wrapped().value, call.as_pb_msg().value, call.as_pb_bytes()) for call in calls} == {
-        (3, 3, b"\x08\x03")
-    }
+    for call in calls:
+        assert call.as_wrapped().value == 3
+        assert call.as_pb_msg().value == 3
+        assert call.as_pb_bytes() == b"\x08\x03"
     with pytest.raises(ZeroDivisionError):
         div.from_pb_bytes(b"")
 
@@ -130,9 +133,13 @@ def test_a_models_methods_describe_themselves():
 
     model = Model(plus=add, use=use)
     inner, wrapped, input_type, output_type = model.plus
-    assert (inner, model.methods["plus"].description, input_type.__name__) == (add, "Sum.", "PlusIn")
+    assert inner is add
+    assert model.methods["plus"].description == "Sum."
+    assert input_type.__name__ == "PlusIn"
     assert wrapped(input_type(1, 2)) == output_type(value=3)
-    assert (model.use.input_type, model.use.output_type, model.use.wrapped(Point(1))) == (Point, Empty, Empty())
+    assert model.use.input_type is Point
+    assert model.use.output_type is Empty
+    assert model.use.wrapped(Point(1)) == Empty()
 
 
 def test_bad_signatures_raise_acumos_error():
@@ -184,7 +191,8 @@ def test_a_raw_side_has_no_message_type_and_pairs_make_a_map(dumped):
 
 def test_a_generated_result_can_be_read_in_several_forms(dumped):
     result = dumped.upto.from_native(2)
-    assert (result.as_dict(), list(result.as_pb_msg().value)) == ({"value": ["0", "1"]}, [0, 1])
+    assert result.as_dict() == {"value": ["0", "1"]}
+    assert list(result.as_pb_msg().value) == [0, 1]
 
 
 def test_records_of_one_name_are_one_message_only_if_alike_at_every_depth():

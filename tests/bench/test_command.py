@@ -23,7 +23,9 @@ def test_a_table_with_csv_and_a_plot(server, tmp_path):
     assert done.returncode == 0, done.stderr
     title, _, heading, *rows = done.stdout.splitlines()
     assert title == "double over HTTP, with made-up inputs, 3 rows a call"
-    assert "Rows/s" in heading and "p99.9 ms" in heading and [row.split()[0] for row in rows] == ["1", "2"]
+    assert "Rows/s" in heading
+    assert "p99.9 ms" in heading
+    assert [row.split()[0] for row in rows] == ["1", "2"]
     stored = list(csv.DictReader((tmp_path / "a.csv").read_text().splitlines()))
     shown = [float(row.split()[1].replace(",", "")) for row in rows]
     assert [float(row["throughput"]) for row in stored] == pytest.approx(shown, rel=0.01)
@@ -35,15 +37,19 @@ def test_a_model_file_is_served_for_the_run(model):
     options = ["--method=greet", "--grpc", "--rate=50", "--window=0.05", "--json"]
     done = acugen("bench", model, *options, env={"ACUGEN_API_KEYS": "secret", "ACUGEN_PORT": "1"})
     report = json.loads(done.stdout)
-    assert (report["format"], report["protocol"], report["inputs"]) == (1, "gRPC", "the model's examples")
-    assert report["results"][0]["rate"] == 50 and report["results"][0]["calls"] > 0
+    assert report["format"] == 1
+    assert report["protocol"] == "gRPC"
+    assert report["inputs"] == "the model's examples"
+    assert report["results"][0]["rate"] == 50
+    assert report["results"][0]["calls"] > 0
 
 
 @pytest.mark.slow
 def test_calls_that_all_fail_are_a_failure(tmp_path):
     source = "calls = iter([1])\ndef once() -> int:\n    return next(calls)"
     done = acugen("bench", write_model(tmp_path, source), "--concurrency=1,2", "--window=0.02")
-    assert done.returncode == 1 and "every call failed at concurrency 1 (HTTP 500: once failed" in done.stderr
+    assert done.returncode == 1, done.stderr
+    assert "every call failed at concurrency 1 (HTTP 500: once failed" in done.stderr
     assert "StopIteration" in done.stderr  # from the server's log
     assert done.stdout.splitlines()[-1].split()[:2] == ["1", "0"]
 
@@ -61,7 +67,9 @@ def test_calls_that_all_fail_are_a_failure(tmp_path):
 )
 def test_bad_usage(arguments, status, message, tmp_path):
     done = acugen("bench", *arguments, cwd=tmp_path)
-    assert (done.returncode, message in done.stderr, "Traceback" in done.stderr) == (status, True, False), done.stderr
+    assert done.returncode == status, done.stderr
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def find(fleet, url, ca_file=None, **choices):

@@ -110,16 +110,20 @@ RAW = base64.b64encode(np.int32([1, 2, 3, 4]).tobytes()).decode()
 def test_v2_inputs_from_a_file(tmp_path, value, wrap):
     (tmp_path / "calls").write_text(json.dumps(wrap([{"input.1": value, "text": ["é"]}])))
     _, (feed,) = feeds_for(INPUTS, Choices(inputs_file=tmp_path / "calls", batch_size=2))
-    assert (feed["input.1"].dtype, feed["input.1"].tolist()) == (np.int32, [[[1, 2], [3, 4]]] * 2)
+    assert feed["input.1"].dtype == np.int32
+    assert feed["input.1"].tolist() == [[[1, 2], [3, 4]]] * 2
     assert feed["text"].tolist() == [["é".encode()]] * 2
-    assert (feed["k"].dtype, feed["k"].shape) == (np.float16, (1,))
+    assert feed["k"].dtype == np.float16
+    assert feed["k"].shape == (1,)
 
 
 def test_v2_inputs_from_the_command_line(tmp_path):
     np.save(tmp_path / "a.npy", np.ones((3, 2, 2)))
     (tmp_path / "b").write_bytes(b"\xff\0")
     _, (feed,) = feeds_for(INPUTS, Choices(pairs=[f"input.1=@{tmp_path}/a.npy", f"text=@{tmp_path}/b", "k=2"]))
-    assert (feed["input.1"].shape, feed["text"].tolist(), feed["k"].tolist()) == ((3, 2, 2), [[b"\xff\0"]], [2])
+    assert feed["input.1"].shape == (3, 2, 2)
+    assert feed["text"].tolist() == [[b"\xff\0"]]
+    assert feed["k"].tolist() == [2]
 
 
 @pytest.mark.parametrize("pair", ["input.1=[1,2,3]", "input.1=[1,2,3,4.5]", "input.1=[[1],2]", "k=1e9", "k=x", "z=1"])

@@ -38,7 +38,8 @@ def test_callers_queue_for_a_function_of_known_time(fleet, url, route):
     assert not result.errors
     assert 0 < result.throughput < 1.2 / NAP  # the model takes one call at a time
     assert 1000 * NAP <= result.latency_ms["p50"] <= result.latency_ms["p90"] <= result.latency_ms["p99"]
-    assert result.compute_ms >= 1000 * NAP and result.queue_ms > 0
+    assert result.compute_ms >= 1000 * NAP
+    assert result.queue_ms > 0
 
 
 def test_errors_are_never_throughput(fleet, url):
@@ -48,7 +49,8 @@ def test_errors_are_never_throughput(fleet, url):
     result = Meter(fleet, address, flaky).measure(Load(1), BRIEF)
     assert abs(result.calls - result.failures) <= 1
     assert result.throughput == result.calls / result.seconds
-    assert "calls failed" in result.warnings()[0] and "an odd call" in result.warnings()[0]
+    assert "calls failed" in result.warnings()[0]
+    assert "an odd call" in result.warnings()[0]
 
 
 def test_a_rate_is_shared_among_the_processes(fleet, server):
@@ -58,7 +60,8 @@ def test_a_rate_is_shared_among_the_processes(fleet, server):
         tally = Tally()
         while tally.ended < 40:
             tally.add(fleet.take()[0])
-    assert not tally.errors and tally.ended <= 1 + 100 * (time.perf_counter() - began)
+    assert not tally.errors
+    assert tally.ended <= 1 + 100 * (time.perf_counter() - began)
 
 
 def test_latency_at_a_rate_counts_from_when_a_call_was_due(fleet, server):
@@ -108,7 +111,9 @@ def test_a_server_that_goes_away_gives_only_errors(fleet, url, server):
         closed.bind(("127.0.0.1", 0))
         address = Address(f"{url.rpartition(':')[0]}:{closed.getsockname()[1]}")
         result = Meter(fleet, address, workload).measure(Load(2), BRIEF)
-    assert (result.throughput, result.latency_ms, list(result.errors)) == (0, {}, ["no connection"])
+    assert result.throughput == 0
+    assert result.latency_ms == {}
+    assert list(result.errors) == ["no connection"]
 
 
 @pytest.mark.parametrize(
@@ -129,7 +134,8 @@ def test_steadiness(windows, percentile, is_steady):
 
 def test_the_generator_owns_up(fleet, server):
     result = Meter(fleet, *prepared(fleet, server.http, method="nap")).measure(Load(1), BRIEF)
-    assert 0 < result.generator_load < 0.85 and "generator" not in str(result.warnings())
+    assert 0 < result.generator_load < 0.85
+    assert "generator" not in str(result.warnings())
     assert "is the bottleneck" in dataclasses.replace(result, generator_load=0.97).warnings()[0]
     assert "ms late" in dataclasses.replace(result, generator_lateness_ms=1e6).warnings()[0]
     assert "fell behind" in dataclasses.replace(result, rate=1000).warnings()[0]

@@ -50,7 +50,9 @@ def choose(folder, source, files=None, include=()):
     ],
 )
 def test_weights_named_in_the_source(tmp_path, source, expected):
-    assert choose(tmp_path, source, WEIGHTS) == (expected, "")
+    chosen, warnings = choose(tmp_path, source, WEIGHTS)
+    assert chosen == expected
+    assert warnings == ""
 
 
 def test_local_modules_are_followed_and_name_files_from_where_they_are(tmp_path):
@@ -131,7 +133,8 @@ def test_include_takes_folders_and_globs_without_clutter_or_secrets(tmp_path):
     (tmp_path / "assets/loop").symlink_to(tmp_path)
     chosen, warnings = choose(tmp_path, "", files, include=["assets", "**/*.txt", "named.key"])
     assert chosen == set(wanted)
-    assert all(f"{name} looks like a secret" in warnings for name in ("assets/.env", "hf_token.txt", "innocent.pem"))
+    for name in ("assets/.env", "hf_token.txt", "innocent.pem"):
+        assert f"{name} looks like a secret" in warnings
 
 
 @pytest.mark.parametrize(("pattern", "message"), [("*.csv", "matches nothing"), ("../x", "is outside")])

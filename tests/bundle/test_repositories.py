@@ -24,7 +24,8 @@ def test_the_served_versions_are_shipped_with_their_side_files_but_no_secret(tmp
     assert set(bundle.files) == {"add/config.pbtxt", "add/labels.txt", "add/2/model.onnx", "add/3/model.onnx"}
     assert bundle.versions == {"add": [2, 3]}
     assert [warning for warning in bundle.warnings if "id_rsa looks like a secret" in warning]
-    assert "onnxruntime" in names(bundle.requirements) and not {"torch", "onnx"} & names(bundle.requirements)
+    assert "onnxruntime" in names(bundle.requirements)
+    assert not {"torch", "onnx"} & names(bundle.requirements)
 
 
 def test_torch_is_required_for_torchscript_and_an_engine_earns_a_warning(tmp_path):

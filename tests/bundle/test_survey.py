@@ -46,11 +46,16 @@ def test_an_unruly_script_does_not_touch_the_builder(folder, capfd):
     model = write_model(folder, source, {"unrelated.onnx": "x"})
     model.write_bytes(b"\xef\xbb\xbf" + model.read_bytes().replace(b"\n", b"\r\n"))
     bundle = survey(model.relative_to(Path.cwd()), "chosen")
-    assert (bundle.contract.package, [method.name for method in bundle.contract.methods]) == ("chosen", ["echo"])
+    assert bundle.contract.package == "chosen"
+    assert [method.name for method in bundle.contract.methods] == ["echo"]
     assert list(bundle.skipped) == ["untyped"]
-    assert (bundle.files, bundle.requirements, bundle.warnings) == ({"model.py": model}, pins(), ())
+    assert bundle.files == {"model.py": model}
+    assert bundle.requirements == pins()
+    assert bundle.warnings == ()
     assert "SET_BY_MODEL" not in os.environ
-    assert capfd.readouterr() == ("", "")
+    printed = capfd.readouterr()
+    assert printed.out == ""
+    assert printed.err == ""
 
 
 def test_what_the_load_touches_is_shipped_and_loads_again(folder, tmp_path):
@@ -76,7 +81,8 @@ def test_what_the_load_touches_is_shipped_and_loads_again(folder, tmp_path):
     expected = {"model.py", "lib/plugin.py", "lib/lazy.py", "graph", "side", "settings", "STATE"}
     assert set(bundle.files) == expected
     assert bundle.requirements == pins("onnxruntime", "packaging")
-    assert ["load.log is written while the model loads" in warning for warning in bundle.warnings] == [True]
+    assert len(bundle.warnings) == 1
+    assert "load.log is written while the model loads" in bundle.warnings[0]
     assert ship(bundle, folder / "generated/m") == {*expected, "lib"}
     assert (folder / "generated/m/model/STATE").read_text() == (folder / "STATE").read_text()
 
@@ -105,7 +111,8 @@ def test_a_model_for_another_machine_is_surveyed_without_its_setup(folder, tmp_p
         "net.onnx": tmp_path / "blobs/1f",
         "net.data": tmp_path / "blobs/2e",
     }
-    assert (bundle.requirements, bundle.system_packages) == ((*pins("onnxruntime"), "six==1.0"), ("ffmpeg",))
+    assert bundle.requirements == (*pins("onnxruntime"), "six==1.0")
+    assert bundle.system_packages == ("ffmpeg",)
 
 
 def test_an_acumos_script_is_read_with_its_main_block_and_its_reqs(folder):

@@ -79,4 +79,6 @@ def test_a_lone_record_whole_or_by_field(model):
 )
 def test_failures(model, arguments, status, message):
     done = acugen("call", model, *arguments)
-    assert (done.returncode, message in done.stderr, "Traceback" in done.stderr) == (status, True, False), done.stderr
+    assert done.returncode == status, done.stderr
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr

@@ -81,7 +81,9 @@ def test_async(shapes, url):
                 await client.close_(self_="no")
             return [square.side for square in grown], [n async for n, _ in client.count(to=2)]
 
-    assert asyncio.run(calls(shapes.AsyncClient(url))) == ([2, 4], [0, 1])
+    sides, streamed = asyncio.run(calls(shapes.AsyncClient(url)))
+    assert sides == [2, 4]
+    assert streamed == [0, 1]
 
 
 @pytest.mark.parametrize("scheme", ["http", "grpc"])
@@ -103,7 +105,8 @@ def test_the_stubs_work_like_protocs(shapes, server):
     with grpc.insecure_channel(server.target) as channel:
         circle = messages.Circle(radius=1, colour=messages.COLOUR_GREEN)
         answer = shapes.model_pb2_grpc.ModelStub(channel).grow(messages.GrowIn(shape={"circle": circle}))
-    assert (answer.value.circle.radius, messages.Colour.Name(answer.value.circle.colour)) == (2, "COLOUR_GREEN")
+    assert answer.value.circle.radius == 2
+    assert messages.Colour.Name(answer.value.circle.colour) == "COLOUR_GREEN"
 
 
 @pytest.mark.slow

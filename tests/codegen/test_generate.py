@@ -54,7 +54,8 @@ def test_out_keeps_files_that_are_not_ours(tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/Dockerfile").write_text("mine")
     done = acugen("generate", write_model(tmp_path, ADD), "--out", tmp_path / "out")
-    assert (done.returncode, (tmp_path / "out/Dockerfile").read_text()) == (1, "mine")
+    assert done.returncode == 1
+    assert (tmp_path / "out/Dockerfile").read_text() == "mine"
 
 
 def test_text_stays_text_in_every_file(tmp_path):

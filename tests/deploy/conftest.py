@@ -20,7 +20,8 @@ class Cluster:
 
     def __call__(self, *arguments, **options):
         done = self.attempt(*arguments, **options)
-        assert (done.returncode, done.stderr) == (0, "")  # warnings count too
+        assert done.returncode == 0
+        assert done.stderr == ""  # warnings count too
         return done.stdout
 
     def add_restricted_namespace(self, name):

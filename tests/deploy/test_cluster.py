@@ -27,7 +27,8 @@ def test_the_printed_commands_deploy_a_restricted_pod(kubectl, tmp_path, variant
     assert budget["spec"]["selector"] == deployment["spec"]["selector"]
     assert autoscaler["spec"]["scaleTargetRef"]["name"] == deployment["metadata"]["name"]
     keys = template["spec"]["volumes"][-1]["secret"]
-    assert (keys["secretName"], [keys["items"][0]["key"]]) == (secret["metadata"]["name"], list(secret["data"]))
+    assert keys["secretName"] == secret["metadata"]["name"]
+    assert [keys["items"][0]["key"]] == list(secret["data"])
 
     # A Deployment only draws a warning; the level is enforced on its pods.
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "demo"}, "spec": template["spec"]}

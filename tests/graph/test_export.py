@@ -95,7 +95,8 @@ def test_a_branch_on_the_batch_fails_and_the_old_file_stays(path):
     network = module_of(lambda self, x: x + 0.01 if x.shape[0] > 2 else x + 0)
     with pytest.raises(acugen.Error, match=r"on x:3, output is 0.01 from PyTorch's; 0.001 is allowed"):
         acugen.export(network, torch.rand(1), path, opset=TRACED)
-    assert (files_in(path.parent), path.read_text()) == (["net.onnx"], "earlier")
+    assert files_in(path.parent) == ["net.onnx"]
+    assert path.read_text() == "earlier"
     assert acugen.export(network, torch.rand(1), path, opset=TRACED, tolerance=0.02) == pytest.approx(0.01, rel=1e-3)
 
 
@@ -120,7 +121,9 @@ def test_a_branch_on_a_value_is_refused_until_it_is_scripted(path):
 def test_an_operator_that_onnx_lacks_is_named_and_nothing_is_printed(path, capfd):
     with pytest.raises(acugen.Error, match="linalg_eigvalsh"):
         acugen.export(module_of(lambda self, x: torch.linalg.eigvalsh(x)), torch.rand(1, 3, 3), path, opset=TRACED)
-    assert capfd.readouterr() == ("", "")
+    printed = capfd.readouterr()
+    assert printed.out == ""
+    assert printed.err == ""
 
 
 @pytest.mark.parametrize(

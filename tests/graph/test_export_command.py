@@ -171,7 +171,9 @@ def test_each_export_is_a_new_version_under_the_users_config(cli, net, tmp_path)
     cli(*export, "nets.py:Net")
     path = tmp_path / "models/net/config.pbtxt"
     config = read_config(path)
-    assert (config.name, config.max_batch_size, config.HasField("dynamic_batching")) == ("net", 64, True)
+    assert config.name == "net"
+    assert config.max_batch_size == 64
+    assert config.HasField("dynamic_batching")
     assert [(each.name, each.dims) for each in (*config.input, *config.output)] == [("x", [4]), ("output", [2])]
 
     path.write_text(edited := path.read_text() + "version_policy { specific { versions: 1 } }  # mine\n")
@@ -185,4 +187,6 @@ def test_each_export_is_a_new_version_under_the_users_config(cli, net, tmp_path)
 def test_rows_that_affect_each_other_are_not_batched(cli, net, tmp_path):
     assert "no batching" in cli("export", "nets.py:Centred", *QUICKLY, "--repository", "models").err
     config = read_config(tmp_path / "models/Centred/config.pbtxt")
-    assert (config.max_batch_size, config.HasField("dynamic_batching"), config.output[0].dims) == (0, False, [-1])
+    assert config.max_batch_size == 0
+    assert not config.HasField("dynamic_batching")
+    assert config.output[0].dims == [-1]

@@ -80,7 +80,8 @@ def test_a_padding_token_that_also_ends_a_text_is_not_masked(transformers):
 def test_a_file_of_the_users_is_not_replaced(cli, bert):
     Path("labels.txt").write_text("mine")
     assert "labels.txt: the model has another" in cli("export", bert[0], "--out", "bert.onnx", status=1).err
-    assert (files_in(Path()), Path("labels.txt").read_text()) == (["labels.txt"], "mine")
+    assert files_in(Path()) == ["labels.txt"]
+    assert Path("labels.txt").read_text() == "mine"
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,9 @@ def test_a_graph_is_described(cli, tmp_path):
     report = cli("inspect", "net.onnx", "--json").report
     assert report["inputs"] == [{"name": "x", "type": "float32", "shape": ["N", 3, 8, 8]}]
     assert report["outputs"] == [{"name": "y", "type": "float32", "shape": ["N", 4, 6, 6]}]
-    assert (report["opsets"], report["ir_version"], report["parameters"]) == ({"ai.onnx": 17}, 8, 112)
+    assert report["opsets"] == {"ai.onnx": 17}
+    assert report["ir_version"] == 8
+    assert report["parameters"] == 112
     assert report["operators"] == {"Add": 1, "Conv": 1, "Relu": 1}
     assert report["external_files"] == {"net.data": 448}
     assert report["bytes"] == 448 + (tmp_path / "net.onnx").stat().st_size
@@ -53,7 +55,11 @@ def test_unsafe_batching_is_explained(cli, tmp_path, graph, hazard):
 )
 def test_what_slows_a_graph(cli, tmp_path, graph, finding):
     found = cli("inspect", write_graph(tmp_path / "g.onnx", graph), "--json").report["slowdowns"]
-    assert [finding in each for each in found] == [True] if finding else not found
+    if finding:
+        assert len(found) == 1
+        assert finding in found[0]
+    else:
+        assert not found
 
 
 def test_outputs_that_are_not_tensors(cli, tmp_path):
@@ -114,7 +120,8 @@ def test_a_python_file_shows_its_methods_and_contract(cli, tmp_path):
     assert "add(a: int, b: int = 1) -> int" in shown
     assert "rpc add (AddIn) returns (AddOut);" in shown
     report = cli("inspect", "demo.py", "--json").report
-    assert (report["methods"], list(report["skipped"])) == (["add"], ["loose"])
+    assert report["methods"] == ["add"]
+    assert list(report["skipped"]) == ["loose"]
     assert not list(tmp_path.glob("*.lock"))
 
 

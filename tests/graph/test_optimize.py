@@ -25,7 +25,8 @@ def test_the_lossless_step_folds_and_stands_alone(cli, tmp_path):
     assert error_on(pictures(3), original, result) < 1e-6
     assert report["optimized"]["bytes"] == result.stat().st_size
     assert report["original"]["milliseconds"] > 0 < report["optimized"]["milliseconds"]
-    assert (original.read_bytes(), files_in(tmp_path / "out")) == (before, ["fast.onnx"])
+    assert original.read_bytes() == before
+    assert files_in(tmp_path / "out") == ["fast.onnx"]
 
 
 @pytest.mark.parametrize("step", ["fp16", "int8"])
@@ -45,7 +46,8 @@ def test_int8_takes_the_more_exact_weights_only_if_it_must(cli, tmp_path):
     command = ["optimize", write_dense(tmp_path / "net.onnx"), "--int8", "--json", "--tolerance"]
     fast = cli(*command, 1).report
     exact = cli(*command, fast["outputs"][0]["error"] * 0.9).report
-    assert (fast["weights"], exact["weights"]) == ("7-bit", "unsigned 8-bit")
+    assert fast["weights"] == "7-bit"
+    assert exact["weights"] == "unsigned 8-bit"
 
 
 def test_dynamic_int8_warns_of_batching_and_of_made_up_inputs(cli, tmp_path):
@@ -58,7 +60,8 @@ def test_static_int8_holds_out_a_quarter_of_the_distinct_samples(cli, tmp_path):
     original = write_convolution(tmp_path / "net.onnx")
     np.save("all.npy", np.concatenate([pictures(40)["x"]] * 2))
     report = cli("optimize", "net.onnx", "--int8", "--calibration", "all.npy", "--tolerance", 0.2, "--json").report
-    assert (report["calibration_samples"], report["compared_samples"]) == (30, 10)
+    assert report["calibration_samples"] == 30
+    assert report["compared_samples"] == 10
     assert 0 < error_on(pictures(1, seed=5), original, tmp_path / "net.int8.onnx") < 0.1
     assert cli("inspect", "net.int8.onnx", "--json").report["batch_safe"]
 
@@ -70,7 +73,8 @@ def test_data_unlike_the_calibration_fails_and_nothing_is_written(cli, tmp_path)
     np.save("new.npy", np.concatenate([seen, pictures(4, seed=1)["x"] * 10]))
     (tmp_path / "net.int8.onnx").write_text("earlier")
     outcome = cli("optimize", "net.onnx", "--calibration", "seen.npy", "--data", "new.npy", "--json", status=1)
-    assert (outcome.report["compared_samples"], outcome.report["written"]) == (4, None)
+    assert outcome.report["compared_samples"] == 4
+    assert outcome.report["written"] is None
     assert "is past 0.1" in outcome.err
     assert files_in(tmp_path) == ["net.int8.onnx", "net.onnx", "new.npy", "seen.npy"]
     assert (tmp_path / "net.int8.onnx").read_text() == "earlier"
@@ -134,7 +138,9 @@ ROWS = np.arange(12).reshape(4, 3)
 def test_samples_as_people_save_them(tmp_path, shape, array, first, count):
     np.savez(tmp_path / "unnamed.npz", array)
     feeds = list(read_samples(tmp_path, [Port("x", "float32", shape)]).values())
-    assert (feeds[0]["x"].tolist(), feeds[0]["x"].dtype, len(feeds)) == (first, np.float32, count)
+    assert feeds[0]["x"].tolist() == first
+    assert feeds[0]["x"].dtype == np.float32
+    assert len(feeds) == count
 
 
 def test_a_lone_value_goes_with_every_sample(tmp_path):

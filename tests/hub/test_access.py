@@ -36,7 +36,8 @@ def test_without_a_token_only_the_probes_and_the_sign_in_page_answer(hub):
 def test_a_token_may_be_run_only_and_is_revoked_at_once(hub):
     token = acugen("hub", hub.folder, "--add-token", "app", "--run-only").stdout.strip()
     run = hub.post("/api/runs", json={"model": "demo", "method": "add", "inputs": {"x": 1}}, token=token).json()
-    assert (run["state"], run["caller"]) == ("succeeded", "app")
+    assert run["state"] == "succeeded"
+    assert run["caller"] == "app"
     assert hub.post("/api/models", json=hub.manifest("denied"), token=token).status_code == 403
     assert hub.request("PUT", f"/api/files/{'0' * 64}", token=token).status_code == 403
     browser, _ = sign_in(hub, token)
@@ -97,4 +98,5 @@ def test_a_browser_comes_back_to_the_page_that_it_asked_for(hub):
     assert requests.post(form.url, {"token": "wrong"}).status_code == 401
     page = requests.Session().post(form.url, {"token": hub.token}, headers=HTML)
     assert page.url == f"{hub.url}/catalogue/demo:1"
-    assert "Small &lt;b&gt;sums" in page.text and "<b>sums" not in page.text
+    assert "Small &lt;b&gt;sums" in page.text
+    assert "<b>sums" not in page.text

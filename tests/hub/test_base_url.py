@@ -47,7 +47,8 @@ def test_the_downloaded_client_works_against_it(hub, tmp_path):
 def test_the_usual_routes_answer(hub):
     base = "/models/demo"
     answer = hub.post(f"{base}/model/methods/repeat?times=2", data=b"ab", headers={"Content-Type": "text/plain"})
-    assert (answer.content, "compute;dur=" in answer.headers["Server-Timing"]) == (b"abab", True)
+    assert answer.content == b"abab"
+    assert "compute;dur=" in answer.headers["Server-Timing"]
     assert "x: expected" in hub.post(f"{base}/model/methods/add", json={"x": []}).json()["detail"]
     assert hub.get(f"{base}/model/methods/add").headers["Allow"] == "POST"
     assert hub.get(f"{base}/health/ready").json() == {"status": "ready"}
@@ -75,8 +76,10 @@ def test_what_a_model_answers_cannot_act_in_the_hubs_origin(hub):
     answer = hub.get("/models/scripted/page", cookies={"acugen_hub": "session-of-mine"})
     assert "<script>" in answer.text
     assert answer.headers["Content-Security-Policy"].startswith("sandbox; default-src 'none'")
-    assert (answer.headers["Content-Type"], answer.headers.get("Set-Cookie")) == ("application/octet-stream", None)
-    assert hub.token not in answer.text and "session-of-mine" not in answer.text
+    assert answer.headers["Content-Type"] == "application/octet-stream"
+    assert answer.headers.get("Set-Cookie") is None
+    assert hub.token not in answer.text
+    assert "session-of-mine" not in answer.text
     assert "'ran'" not in hub.get("/models/scripted/", headers={"Accept": "text/html"}).text
 
 

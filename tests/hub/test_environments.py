@@ -21,10 +21,20 @@ def test_loans_follow_dependencies_extras_and_markers():
         loans, is_everything = find_loans(requirements)
         return {loan.info.partition("-")[0].lower() for loan in loans}, is_everything
 
-    assert borrowed("jinja2", "absent; sys_platform == 'none'") == ({"jinja2", "markupsafe"}, True)
+    names, is_everything = borrowed("jinja2", "absent; sys_platform == 'none'")
+    assert names == {"jinja2", "markupsafe"}
+    assert is_everything is True
+
     assert "pygments" in borrowed("httpx[cli]")[0] - borrowed("httpx")[0]
-    assert borrowed("jinja2", "markupsafe==0.1") == ({"jinja2"}, False)
-    assert borrowed("jinja2 @ http://127.0.0.1:1/jinja2.whl") == borrowed("acugen") == (set(), False)
+
+    names, is_everything = borrowed("jinja2", "markupsafe==0.1")
+    assert names == {"jinja2"}
+    assert is_everything is False
+
+    for requirement in ("jinja2 @ http://127.0.0.1:1/jinja2.whl", "acugen"):
+        names, is_everything = borrowed(requirement)
+        assert names == set(), requirement
+        assert is_everything is False, requirement
 
 
 @pytest.mark.usefixtures("wheels")

@@ -59,7 +59,8 @@ def test_a_crash_touches_no_other_model_and_shows_in_its_record(hub, tmp_path):
     assert hub.state("crashing") == "failed"
     (tmp_path / "gate").touch()
     assert other.result() == "released"
-    assert (add(hub, "crashing"), hub.state("crashing")) == (3, "running")
+    assert add(hub, "crashing") == 3
+    assert hub.state("crashing") == "running"
 
 
 def test_a_model_that_was_killed_while_idle_is_started_again(hub):
@@ -111,9 +112,11 @@ def test_a_network_and_a_pipeline_are_scaled_to_zero_and_run_again(start_hub, tm
         predicted = hub.client.run(ids[0], "predict", {"x": x}).result()
         assert predicted == pytest.approx(network(x).detach().numpy(), abs=1e-6)
         lengths = hub.client.run(ids[1], "lengths", {"text": "to the hub", "factor": 2}).result()
-        assert (lengths.tolist(), lengths.dtype) == ([4, 6, 6], "uint8")
+        assert lengths.tolist() == [4, 6, 6]
+        assert lengths.dtype == "uint8"
         hub.wait_for(r"Stopped (net|steps):1: it is idle", times=2 * turn)
-        assert ([hub.state(each) for each in ids], hub.descendants()) == (["stopped", "stopped"], [])
+        assert [hub.state(each) for each in ids] == ["stopped", "stopped"]
+        assert hub.descendants() == []
 
 
 @pytest.mark.slow
@@ -129,7 +132,8 @@ def test_the_idlest_gives_way_and_a_busy_one_never_does(start_hub, tmp_path):
     wait_until(lambda: hub.state("b") == "starting")
     assert hub.log.count("b:1 | Ready") == 1
     (tmp_path / "c").touch()
-    assert (waiting.result().total, held[1].result()) == (3, "released")
+    assert waiting.result().total == 3
+    assert held[1].result() == "released"
     assert [hub.state(name) for name in "abc"] == ["running", "running", "stopped"]
 
 

@@ -64,4 +64,5 @@ def test_the_image_is_built_at_its_first_download(start_hub, tmp_path):
     with tarfile.open(cache.path(image.layers[-1].digest)) as code:
         assert {"app/server.py", "app/model/demo.py"} <= set(code.getnames())
     again = hub.get("/api/models/demo/image.tar", headers={"Range": "bytes=1000-1999"})
-    assert (again.content, hub.log.count("Writing image.tar")) == (answer.content[1000:2000], 1)
+    assert again.content == answer.content[1000:2000]
+    assert hub.log.count("Writing image.tar") == 1

@@ -31,7 +31,8 @@ def test_push_sends_only_what_is_new_and_refuses_to_break_clients(hub, tmp_path)
 
     write_model(tmp_path, source.format("str", "len(extra)"), model.name)
     before, refused = hub.stored_files(), push(hub, model)
-    assert (refused.returncode, "break clients of the contract that was last" in refused.stderr) == (1, True)
+    assert refused.returncode == 1, refused.stderr
+    assert "break clients of the contract that was last" in refused.stderr
     assert hub.stored_files() == before
     allowed = push(hub, model, "--allow-breaking")
     assert re.search(r"Uploaded [\d.]+ kB of 3\.\d MB.*Pushed my_scale:2", allowed.stdout, re.DOTALL)
@@ -89,9 +90,11 @@ def test_a_broken_contract_is_refused_before_any_file_is_asked_for(hub):
     manifest = hub.manifest("shrinking", {"model/new.txt": b"never sent"})
     del manifest["contract"]["methods"][0]
     refused = hub.post("/api/models", json=manifest)
-    assert (refused.status_code, "break clients of shrinking:1:\n  add" in refused.json()["detail"]) == (409, True)
+    assert refused.status_code == 409
+    assert "break clients of shrinking:1:\n  add" in refused.json()["detail"]
     asked = hub.post("/api/models", json=manifest | {"allow_breaking": True})
-    assert (asked.status_code, asked.json()["missing"]) == (424, [digest(b"never sent")])
+    assert asked.status_code == 424
+    assert asked.json()["missing"] == [digest(b"never sent")]
 
 
 @pytest.mark.parametrize(
@@ -113,7 +116,8 @@ def test_a_broken_contract_is_refused_before_any_file_is_asked_for(hub):
 )
 def test_a_path_that_is_no_file_in_the_folder_is_refused(hub, path):
     answer = hub.post("/api/models", json=hub.manifest("escaping", {path: b""}))
-    assert (answer.status_code, repr(path)[:100] in answer.json()["detail"]) == (400, True)
+    assert answer.status_code == 400
+    assert repr(path)[:100] in answer.json()["detail"]
     assert hub.get("/api/models/escaping").status_code == 404
 
 
@@ -134,7 +138,8 @@ def test_a_path_that_is_no_file_in_the_folder_is_refused(hub, path):
 )
 def test_a_bad_manifest_is_refused(hub, changes, says):
     answer = hub.post("/api/models", data=json.dumps(hub.manifest("malformed") | changes))
-    assert (answer.status_code, says in answer.json()["detail"]) == (400, True), answer.text
+    assert answer.status_code == 400, answer.text
+    assert says in answer.json()["detail"], answer.text
 
 
 def test_an_oversized_or_changed_upload_leaves_nothing(hub):

@@ -77,7 +77,8 @@ def test_sigterm_lets_runs_finish_and_old_records_expire(start_hub, tmp_path):
     wait_until_all_gone(processes)
     with start_hub() as hub:
         record = hub.get(f"/api/runs/{run.id}").json()
-        assert (record["state"], record["attempts"]) == ("succeeded", 1)
+        assert record["state"] == "succeeded"
+        assert record["attempts"] == 1
 
     abandoned, recent = (hub.folder / "files" / digest(content) for content in (b"abandoned", b"recent"))
     abandoned.touch(), recent.touch()
@@ -86,7 +87,8 @@ def test_sigterm_lets_runs_finish_and_old_records_expire(start_hub, tmp_path):
     hub = start_hub("--keep-days", "0.000001")
     wait_until(lambda: not listing(hub.folder / "runs") and not abandoned.exists())
     assert hub.get(f"/api/runs/{run.id}").status_code == 404
-    assert recent.exists() and hub.clone("whole")
+    assert recent.exists()
+    assert hub.clone("whole")
 
 
 @pytest.mark.slow
@@ -94,5 +96,6 @@ def test_a_hub_takes_no_folder_that_is_in_use(hub, tmp_path):
     (tmp_path / "runs").mkdir()
     for folder, says in [(hub.folder, "another hub runs"), (tmp_path, "holds other files")]:
         done = acugen("hub", folder, "--port", "0")
-        assert (done.returncode, says in done.stderr) == (1, True)
+        assert done.returncode == 1, done.stderr
+        assert says in done.stderr
     assert listing(tmp_path) == {"runs"}

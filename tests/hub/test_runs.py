@@ -16,7 +16,10 @@ def test_an_awaited_run_by_curl(hub):
     form = {"Content-Type": "application/x-www-form-urlencoded"}
     answer = hub.post("/api/runs", data='{"model": "demo", "method": "add", "inputs": {"x": 1}}', headers=form)
     run = answer.json()
-    assert (answer.status_code, run["state"], run["model"], run["model_id"]) == (201, "succeeded", "demo:1", hub.demo)
+    assert answer.status_code == 201
+    assert run["state"] == "succeeded"
+    assert run["model"] == "demo:1"
+    assert run["model_id"] == hub.demo
     assert run["preview"] == '{"total":"3","terms":["1","2"]}'
     assert 0 < run["compute_seconds"] < 5
     assert run["created"] <= run["started"] <= run["finished"]
@@ -33,7 +36,9 @@ def test_a_request_saved_on_windows_is_read(hub, encoding):
 def test_a_file_goes_in_and_comes_out_as_it_is(hub):
     run = hub.post("/api/runs?model=demo&method=repeat&times=2", data=PNG, headers={"Content-Type": "image/png"}).json()
     result = hub.get(f"/api/runs/{run['id']}/result")
-    assert (result.content, run["result_size"], run["preview"]) == (PNG * 2, 16, None)
+    assert result.content == PNG * 2
+    assert run["result_size"] == 16
+    assert run["preview"] is None
     assert result.headers["Content-Disposition"] == f"attachment; filename={run['id']}.png"
 
 
@@ -48,14 +53,18 @@ def test_a_polled_run(hub, tmp_path):
 
 def test_python_gets_the_values_that_a_client_would(hub):
     run = hub.client.run(hub.demo, "add", {"x": 2**60})
-    assert (run.state, run.result().total, run.result().terms) == ("succeeded", 2**60 + 2, [2**60, 2])
+    assert run.state == "succeeded"
+    assert run.result().total == 2**60 + 2
+    assert run.result().terms == [2**60, 2]
     assert run.preview.startswith(f'{{"total":"{2**60 + 2}"')
     assert run == hub.client.record(run.id)
     assert hub.client.run("demo", "repeat", {"data": b"\0\xff", "times": 2}).result() == b"\0\xff\0\xff"
     assert hub.client.run("demo", "repeat", {"data": b""}).result() == b""
     stream = hub.client.run("demo", "count", {"n": 500})
     assert stream.result() == list(range(500))
-    assert (len(stream.preview), stream.preview[:15], stream.preview[-1]) == (1001, '{"value":"0"}\n{', "…")
+    assert len(stream.preview) == 1001
+    assert stream.preview[:15] == '{"value":"0"}\n{'
+    assert stream.preview[-1] == "…"
     by_curl = hub.post("/api/runs", json={"model": "demo", "method": "count", "inputs": {"n": 2}}).json()
     assert hub.client.record(by_curl["id"]).result() == [0, 1]
 
@@ -70,7 +79,8 @@ def test_a_picture_is_opened_in_whichever_form_it_was_stored(media_type):
 
 def test_a_failure_has_the_remote_traceback(hub):
     run = hub.client.run("demo", "divide", {"x": 1, "y": 0})
-    assert (run.state, run.error) == ("failed", "ZeroDivisionError: float division by zero")
+    assert run.state == "failed"
+    assert run.error == "ZeroDivisionError: float division by zero"
     assert "return x / y" in run.traceback
     with pytest.raises(ServerError, match="return x / y"):
         run.result()
@@ -108,7 +118,8 @@ def test_a_result_has_a_limit(hub):
 )
 def test_a_bad_request_starts_no_run(hub, body, status, says):
     before, answer = hub.get("/api/runs").json(), hub.post("/api/runs", data=iter([body.encode()]))
-    assert (answer.status_code, says in answer.json()["detail"]) == (status, True), answer.text
+    assert answer.status_code == status, answer.text
+    assert says in answer.json()["detail"], answer.text
     assert hub.get("/api/runs").json() == before
 
 

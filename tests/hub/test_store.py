@@ -33,7 +33,8 @@ def test_a_store_of_the_first_release_is_brought_up_to_date_and_read(first_relea
     with contextlib.closing(Database(first_release)) as database:
         assert Tokens(database).find("acugen_of_schema_1").may_push
         version = Catalogue(database, Blobs(tmp_path / "files")).find("adder:1")
-        assert (version.method("add").request, version.manifest.requirements) == ("AddIn", ("flask==3.1.3",))
+        assert version.method("add").request == "AddIn"
+        assert version.manifest.requirements == ("flask==3.1.3",)
         assert [run["model"] for run in Records(database, tmp_path / "runs").unfinished()] == ["adder:1"]
     assert schema(first_release) == schema(tmp_path / "new.sqlite")
 

@@ -38,14 +38,18 @@ def test_the_variables_of_pip_beat_its_files(monkeypatch: pytest.MonkeyPatch) ->
 
 def test_an_index_in_a_variable_of_uv_wins(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("UV_INDEX_URL", "http://localhost/uv")
-    assert uv_settings() == ([], {})
+    options, variables = uv_settings()
+    assert options == []
+    assert variables == {}
 
 
 def test_an_index_in_a_project_of_uv_wins(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.delenv("UV_CONFIG_FILE")
     monkeypatch.chdir(tmp_path)
     (tmp_path / "pyproject.toml").write_text('[[tool.uv.index]]\nurl = "http://localhost/uv"')
-    assert uv_settings() == ([], {})
+    options, variables = uv_settings()
+    assert options == []
+    assert variables == {}
 
 
 def test_a_broken_file_is_named(pip_conf: Path) -> None:

@@ -82,7 +82,8 @@ def test_a_variant_pins_a_runtime_that_fits_it(variant: str, asked: str, given: 
 
 def test_a_gpu_image_is_amd64_on_any_host(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(platform, "machine", lambda: "arm64")
-    assert [Platform.default_for(VARIANTS[name]).architecture for name in ("cpu", "cuda13")] == ["arm64", "amd64"]
+    assert Platform.default_for(VARIANTS["cpu"]).architecture == "arm64"
+    assert Platform.default_for(VARIANTS["cuda13"]).architecture == "amd64"
 
 
 def test_rival_builds_are_substituted_through_the_whole_tree(build, progress) -> None:

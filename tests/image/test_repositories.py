@@ -38,7 +38,8 @@ def assert_serves(docker: Docker) -> None:
     curl(docker, "/v2/health/ready")
     assert json.loads(curl(docker, "/v2/models/add/config"))["input"][0]["name"] == "x"
     answer = json.loads(curl(docker, "/v2/models/add/infer", "--data", json.dumps(REQUEST)))
-    assert (answer["model_version"], answer["outputs"][0]["data"]) == ("2", [2, 3, 4, 5])
+    assert answer["model_version"] == "2"
+    assert answer["outputs"][0]["data"] == [2, 3, 4, 5]
     index = json.loads(curl(docker, "/v2/repository/index", "--request", "POST"))
     assert {each["name"]: each["state"] for each in index} == {"add": "READY", "engine": "UNAVAILABLE"}
     assert "acugen_calls_total" in curl(docker, "/metrics", port=8002)

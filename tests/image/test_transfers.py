@@ -93,10 +93,12 @@ def test_a_credential_helper_opens_a_registry_with_a_password(image, cache, conf
 def test_logins_are_found_where_docker_keeps_them(configure, tmp_path: Path) -> None:
     assert stored_login("a.invalid") is None
     configure(auths={"https://a.invalid/v1/": {"auth": AUTH}})
-    assert (stored_login("a.invalid"), stored_login("b.invalid")) == (Login("tester", "secret"), None)
+    assert stored_login("a.invalid") == Login("tester", "secret")
+    assert stored_login("b.invalid") is None
     install_helper(tmp_path, "desktop", HELPER.format(server="b.invalid"))
     configure(credsStore="desktop")
-    assert (stored_login("a.invalid"), stored_login("b.invalid")) == (None, Login("tester", "secret"))
+    assert stored_login("a.invalid") is None
+    assert stored_login("b.invalid") == Login("tester", "secret")
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,8 @@ class Busy:
 def test_a_lone_caller_runs_at_once(tmp_path, runs):
     session = acugen.session(write_graph(tmp_path / "m.onnx", DOUBLE), batch=8)
     assert session.run(["y"], filled(1))[0].tolist() == [[2, 2]]
-    assert (runs, host.largest_batch()) == ([1], 8)
+    assert runs == [1]
+    assert host.largest_batch() == 8
 
 
 def test_all_that_queued_for_the_model_is_one_run(tmp_path):
@@ -116,7 +117,8 @@ def test_the_cap_counts_rows(tmp_path, runs):
     feeds = [{"x": np.arange(rows, dtype=np.float32)[:, None] + 1000 * n} for n, rows in enumerate(sizes)]
     for feed, (y,) in zip(feeds, at_once(session.run, feeds), strict=True):
         np.testing.assert_array_equal(y, 2 * feed["x"])
-    assert (max(runs), sum(runs)) == (32, sum(sizes))
+    assert max(runs) == 32
+    assert sum(runs) == sum(sizes)
 
 
 def test_many_callers_each_get_their_own_rows(tmp_path):

@@ -102,7 +102,8 @@ def test_instances_answer_concurrent_callers_each_on_its_own_thread(tmp_path):
     assert plain.runs == []
     del runner, batcher
     gc.collect()
-    assert [(len(memory.threads), memory.closed) for memory in memories] == [(1, True)] * Placement.gpu_instances
+    assert [len(memory.threads) for memory in memories] == [1] * Placement.gpu_instances
+    assert [memory.closed for memory in memories] == [True] * Placement.gpu_instances
 
 
 def test_without_batching_only_the_warmed_shape_is_bound(tmp_path):

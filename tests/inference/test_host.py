@@ -146,7 +146,8 @@ def test_the_cpu_overrules_a_session_that_names_cuda(path, recwarn):
     host.activate(Placement("cpu"))
     session = onnxruntime.InferenceSession(path, None, [CUDA], [{"device_id": 1}])
     assert session.run(None, {"x": np.ones((1, 1), np.float32)})[0] == 2
-    assert (session.get_providers(), len(recwarn)) == ([CPU], 0)
+    assert session.get_providers() == [CPU]
+    assert len(recwarn) == 0
 
 
 @pytest.mark.parametrize(

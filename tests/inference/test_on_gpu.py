@@ -42,7 +42,8 @@ def test_free_shapes_take_the_plain_path_on_the_gpu(tmp_path):
     host.activate(host.Placement("cuda"))
     session = acugen.session(write_graph(tmp_path / "m.onnx", DOUBLE), batch=4)
     assert session.run(None, {"x": np.ones((3, 7), np.float32)})[0].tolist() == [[2] * 7] * 3
-    assert (type(session._runner), session.get_providers()[0]) == (PlainRunner, CUDA)
+    assert type(session._runner) is PlainRunner
+    assert session.get_providers()[0] == CUDA
 
 
 def test_a_models_own_session_gets_the_gpu_and_must_stay_there(tmp_path):

@@ -20,7 +20,8 @@ def test_an_uploaded_picture_is_shown_beside_the_enlarged_one(visit, super_resol
     with Image.open(CAT) as cat:
         assert visitor.pictures() == [[cat.width, cat.height], [cat.width * 3, cat.height * 3]]
     before, after = (image.bounding_box() for image in visitor.page.locator(".compare img").all())
-    assert before["y"] == after["y"] and before["x"] + before["width"] < after["x"]
+    assert before["y"] == after["y"]
+    assert before["x"] + before["width"] < after["x"]
     assert visitor.page.locator(".timing dt").all_inner_texts() == ["Total", "Queue", "Compute", "Request id"]
 
     (tmp_path / "notes.txt").write_text("no picture")
@@ -135,7 +136,8 @@ def test_scores_are_bars_and_text_is_never_markup(visitor):
     visitor.open("moods").run()
     assert visitor.rows() == [["joy", "0.6200"], ["surprise", "0.2700"], ["__proto__", "0.1100"]]
     text = visitor.open("checkout").page.locator("main").inner_text()
-    assert "<b>Nothing here is markup.</b>" in text and "<img src=x" in text
+    assert "<b>Nothing here is markup.</b>" in text
+    assert "<img src=x" in text
 
 
 def test_a_stream_is_shown_as_it_arrives_and_may_fail_or_be_stopped(visitor, zoo):
@@ -251,4 +253,5 @@ def test_it_fits_a_phone_and_follows_the_colour_scheme(visit, zoo):
         page.emulate_media(color_scheme=scheme)
         return int(page.evaluate("getComputedStyle(document.body).backgroundColor").split(",")[1])
 
-    assert brightness("dark") < 40 and brightness("light") > 220
+    assert brightness("dark") < 40
+    assert brightness("light") > 220

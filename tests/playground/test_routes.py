@@ -80,7 +80,8 @@ def test_code_for_a_hub_sends_a_token_though_the_model_itself_wants_none(super_r
     def needs_key(**headers):
         return super_resolution.get("/playground/contract.json", headers=headers).json()["needsKey"]
 
-    assert (needs_key(), needs_key(**{"X-Forwarded-Prefix": "/models/zoo"})) == (False, True)
+    assert needs_key() is False
+    assert needs_key(**{"X-Forwarded-Prefix": "/models/zoo"}) is True
 
 
 def test_no_ui_leaves_the_listing_and_the_examples(tmp_path):

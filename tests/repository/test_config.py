@@ -81,7 +81,9 @@ def test_a_repository_is_listed_without_its_clutter(tmp_path):
     a, b, c = layout.list_models(tmp_path)
     assert layout.is_repository(tmp_path)
     assert not layout.is_repository(a.path)
-    assert (a.versions, a.config, a.side_files()) == ([2, 10], None, [a.path / "labels.txt"])
+    assert a.versions == [2, 10]
+    assert a.config is None
+    assert a.side_files() == [a.path / "labels.txt"]
     assert b.config.is_file()
     assert all(model.model_file(version).is_file() for model, version in ((a, 2), (b, 1), (c, 1)))
 

@@ -47,7 +47,9 @@ def together(model, feeds):
 )
 def test_a_config_is_completed_from_the_graph(tmp_path, config, batch, limit, dims):
     model = loaded(add_model(tmp_path, "m", config=config))
-    assert (model.config.max_batch_size, model.max_rows, list(model.config.output[0].dims)) == (batch, limit, dims)
+    assert model.config.max_batch_size == batch
+    assert model.max_rows == limit
+    assert list(model.config.output[0].dims) == dims
     assert model.inputs["x"].shape == (-1, 2)
 
 
@@ -94,7 +96,8 @@ def test_a_weight_is_an_input_only_if_the_config_says_so(tmp_path):
     graph = "(float[1,2] x, float[2] k) => (float[1,2] y) <float[2] k = {3, 3}> { y = Mul(x, k) }"
     assert list(loaded(add_model(tmp_path, "plain", graph)).inputs) == ["x"]
     model = loaded(add_model(tmp_path, "named", graph, 'input { name: "k" optional: true }'))
-    assert (run(model, x=ROW), run(model, x=ROW, k=ROW[0])) == ({"y": [[3, 6]]}, {"y": [[1, 4]]})
+    assert run(model, x=ROW) == {"y": [[3, 6]]}
+    assert run(model, x=ROW, k=ROW[0]) == {"y": [[1, 4]]}
 
 
 def test_the_instance_count_bounds_the_runs_at_once(tmp_path):

@@ -49,7 +49,8 @@ def test_postponed_annotations(tmp_path):
             note: NotRequired[str]
     """
     model = acugen.load(write_model(tmp_path, source, prelude=f"from __future__ import annotations\n{PRELUDE}"))
-    assert (model.total({}), model.total({"prices": []})) == ({"sum": 3.0}, {"sum": 0})
+    assert model.total({}) == {"sum": 3.0}
+    assert model.total({"prices": []}) == {"sum": 0}
 
 
 @pytest.mark.parametrize(("prefix", "kind"), [("", "Iterator"), ("", "Iterable"), ("async ", "AsyncIterator")])
@@ -106,7 +107,8 @@ def test_a_pipeline_is_one_method_with_its_steps_parameters(tmp_path):
     """
     model = acugen.load(write_model(tmp_path, source, prelude=PRELUDE + ARRAYS))
     assert list(vars(model)) == ["longest"]
-    assert (model.longest("a bcd ef"), model.longest("a,bcd,ef", separator=",", k=2)) == ([3], [2, 3])
+    assert model.longest("a bcd ef") == [3]
+    assert model.longest("a,bcd,ef", separator=",", k=2) == [2, 3]
 
 
 @pytest.mark.parametrize(

@@ -79,9 +79,10 @@ def test_each_model_has_its_own_folder_and_modules(tmp_path):
         (path.parent / "helper.py").write_text(f"NAME = {name!r}")
         (path.parent / "mark").write_text(name[0])
         models.append(acugen.load(path))
-    before = Path.cwd(), list(sys.path)
+    folder_before, path_before = Path.cwd(), list(sys.path)
     assert [model.who() for model in models * 2] == ["firstf", "seconds"] * 2
-    assert (Path.cwd(), sys.path) == before
+    assert Path.cwd() == folder_before
+    assert sys.path == path_before
     assert not {"helper", "model"} & sys.modules.keys()
 
 

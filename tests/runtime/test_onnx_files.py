@@ -18,7 +18,8 @@ def test_graph_names_become_legal_fields(tmp_path):
             "output1345": [[4, 6]]
         }
         wrong = server.post("infer", json={"input_1": [[1]], "input_1_2": [[3, 4]]})
-        assert (wrong.status_code, wrong.json()["detail"]) == (400, "input_1: expected shape [any, 2], got [1, 1]")
+        assert wrong.status_code == 400
+        assert wrong.json()["detail"] == "input_1: expected shape [any, 2], got [1, 1]"
         assert server.post("infer", json={"input_1": [[1, 2]] * 2, "input_1_2": [[3, 4]] * 3}).status_code == 400
 
 

@@ -83,7 +83,9 @@ def test_any_size(model, size):
 )
 def test_any_mode(model, mode, colour, format, expected_format, expected_mode, expected_colour):
     result = upscale(model, Image.new(mode, (8, 6), colour), format)
-    assert (result.format, result.mode, result.size) == (expected_format, expected_mode, (24, 18))
+    assert result.format == expected_format
+    assert result.mode == expected_mode
+    assert result.size == (24, 18)
     assert difference(result, expected_colour).max() <= 3
 
 
@@ -97,7 +99,8 @@ def test_a_transparent_palette_entry_becomes_alpha(model):
     picture = Image.new("P", (20, 10), (200, 100, 50))
     picture.paste(picture.palette.getcolor((0, 0, 255)), (10, 0, 20, 10))
     alpha = upscale(model, picture, transparency=0).getchannel("A")
-    assert (alpha.getpixel((5, 15)), alpha.getpixel((55, 15))) == (0, 255)
+    assert alpha.getpixel((5, 15)) == 0
+    assert alpha.getpixel((55, 15)) == 255
 
 
 def test_exif_orientation_is_applied_once(model):
@@ -120,7 +123,8 @@ def test_colour_profile_is_kept(model, format):
 
 def test_a_result_too_wide_for_jpeg_is_png(model):
     result = upscale(model, Image.new("L", (22_000, 1)), "JPEG")
-    assert (result.format, result.size) == ("PNG", (66_000, 3))
+    assert result.format == "PNG"
+    assert result.size == (66_000, 3)
 
 
 def test_tiles_leave_no_seams(model):
@@ -172,5 +176,7 @@ def test_twelve_megapixels_fit_in_a_gigabyte(tmp_path, mode, format):
     seconds, kibibytes = map(float, subprocess.check_output(command).split())
     print(f"{format}: {seconds:.1f} s, peak {kibibytes * 1024 / 1e6:.0f} MB, result {target.stat().st_size:,} bytes")
     with Image.open(target) as result:
-        assert (result.format, result.mode, result.size) == (format, mode, (12096, 9072))
+        assert result.format == format
+        assert result.mode == mode
+        assert result.size == (12096, 9072)
     assert kibibytes * 1024 < 1e9

@@ -38,7 +38,8 @@ def test_a_removed_field_is_ignored_in_json(tmp_path):
 def test_the_name_stays_when_the_folder_is_renamed(tmp_path):
     lock(write_model(tmp_path / "Iris Model", "def f() -> None: ...", "model.py"))
     contract = lock((tmp_path / "Iris Model").rename(tmp_path / "other") / "model.py")
-    assert (contract.name, contract.package) == ("Iris Model", "iris_model")
+    assert contract.name == "Iris Model"
+    assert contract.package == "iris_model"
 
 
 def test_a_lock_saved_on_windows_reads_the_same(tmp_path):

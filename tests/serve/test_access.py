@@ -79,10 +79,8 @@ def test_cors_admits_only_the_origins_listed(guarded):
         }
         return requests.options(f"{guarded.http}/model/methods/add", headers=asked, timeout=PATIENCE).headers
 
-    assert (preflight(PAGE)["Access-Control-Allow-Origin"], preflight(PAGE)["Access-Control-Allow-Headers"]) == (
-        PAGE,
-        "x-api-key",
-    )
+    assert preflight(PAGE)["Access-Control-Allow-Origin"] == PAGE
+    assert preflight(PAGE)["Access-Control-Allow-Headers"] == "x-api-key"
     assert "Access-Control-Allow-Origin" not in preflight("https://other.example.org")
     assert guarded.post("add", headers={"Origin": PAGE}).headers["Access-Control-Allow-Origin"] == PAGE
 
@@ -95,7 +93,8 @@ def test_tls_on_both_ports_is_verified(model, tmp_path, key_type):
     certificate.cert_chain_pems[0].write_to_path(tmp_path / "cert.pem")
     certificate.private_key_pem.write_to_path(tmp_path / "key.pem")
     with serving(model, "--tls-cert", tmp_path / "cert.pem", "--tls-key", tmp_path / "key.pem") as server:
-        assert (server.http[:6], server.grpc[:6]) == ("https:", "grpcs:")
+        assert server.http[:6] == "https:"
+        assert server.grpc[:6] == "grpcs:"
         for url in (server.http, server.grpc):
             assert acugen.connect(url, ca_file=tmp_path / "ca.pem").add(1, 2) == 3
             with pytest.raises(Unavailable, match="CERTIFICATE_VERIFY_FAILED") as failure:

@@ -21,7 +21,8 @@ def test_calls(client):
     assert client.add(1, y=2) == 3
     assert client.größe(b"abc") == 3
     assert client.best(boxes=[{"label": "a", "score": 1}, {"label": "b", "score": 2}]).label == "b"
-    assert (client.options(), client.options(threshold=0, flip=False)) == ("0.5 True", "0.0 False")
+    assert client.options() == "0.5 True"
+    assert client.options(threshold=0, flip=False) == "0.0 False"
     with pytest.raises(acugen.BadInput, match="there are no boxes"):
         client.best([])
 
@@ -33,7 +34,8 @@ def test_a_tensor_over_grpcs_own_4_mib(client):
 
 def test_a_stream_that_fails_late_gives_its_items_first(client):
     items = client.count(2, then_fail=True)
-    assert [next(items), next(items)] == [0, 1]
+    assert next(items) == 0
+    assert next(items) == 1
     with pytest.raises(ServerError, match="count failed"):
         next(items)
 

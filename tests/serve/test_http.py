@@ -48,13 +48,16 @@ def test_zero_is_kept_and_an_omitted_field_takes_its_default(server):
 def test_plain_bodies(server):
     jpeg = picture("JPEG")
     echoed = server.post("repeat", data=jpeg, headers=FORM)
-    assert (echoed.content, echoed.headers["Content-Type"]) == (jpeg, "image/jpeg")
+    assert echoed.content == jpeg
+    assert echoed.headers["Content-Type"] == "image/jpeg"
     page = server.post("repeat?times=2", data=b"<html>", headers={"Accept": "text/html"})
-    assert (page.content, page.headers["Content-Type"]) == (b"<html><html>", "application/octet-stream")
+    assert page.content == b"<html><html>"
+    assert page.headers["Content-Type"] == "application/octet-stream"
     assert server.post("repeat", data=b"a", headers={"Accept": JSON}).json() == {"value": "YQ=="}
     assert server.post("größe", data=iter([b"ab", b"c"]), headers=FORM).json() == {"value": "3"}
     turned = Image.open(io.BytesIO(server.post("turn", data=jpeg, headers={"Content-Type": "image/jpeg"}).content))
-    assert (turned.format, turned.size) == ("PNG", (2, 4))
+    assert turned.format == "PNG"
+    assert turned.size == (2, 4)
 
 
 @pytest.mark.parametrize(
@@ -76,13 +79,16 @@ def test_plain_bodies(server):
 )
 def test_a_bad_request_gets_a_problem(server, path, request_options, status, detail):
     answer = server.post(path, **request_options)
-    assert (answer.status_code, answer.headers["Content-Type"]) == (status, "application/problem+json")
+    assert answer.status_code == status
+    assert answer.headers["Content-Type"] == "application/problem+json"
     assert detail in answer.json()["detail"]
 
 
 def test_a_wrong_verb(server):
     answer = server.get("/model/methods/add")
-    assert (answer.status_code, answer.headers["Allow"], answer.json()["status"]) == (405, "POST", 405)
+    assert answer.status_code == 405
+    assert answer.headers["Allow"] == "POST"
+    assert answer.json()["status"] == 405
 
 
 @pytest.mark.parametrize(
@@ -92,7 +98,8 @@ def test_a_wrong_verb(server):
 def test_a_failure_is_logged_under_an_id_that_the_caller_gets(server, method, logged):
     answer = server.post(method)
     detail = answer.json()["detail"]
-    assert (answer.status_code, "secret" in detail) == (500, False)
+    assert answer.status_code == 500
+    assert "secret" not in detail
     assert detail.endswith(answer.headers["X-Request-Id"])
     server.wait_for(f"(?s)request {answer.headers['X-Request-Id']}.*{logged}")
 
@@ -109,7 +116,8 @@ def test_streams(server):
     lines = server.post("count", json={"to": 2, "thenFail": True})
     *items, failure = map(json.loads, lines.text.splitlines())
     assert lines.headers["Content-Type"] == "application/x-ndjson"
-    assert (items, failure["@error"]["status"]) == ([{"value": "0"}, {"value": "1"}], 500)
+    assert items == [{"value": "0"}, {"value": "1"}]
+    assert failure["@error"]["status"] == 500
     frames = server.post("count", json={"to": 2}, headers={"Accept": PROTOBUF})
     assert FrameReader().feed(frames.content) == [b"", b"\x08\x01"]
 

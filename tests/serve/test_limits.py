@@ -44,7 +44,8 @@ def test_body_nesting_and_pixels(strict, protocol):
 
 def test_a_chunked_body_is_limited_too(strict):
     answer = strict.post("größe", data=iter([bytes(60_000)] * 2))
-    assert (answer.status_code, answer.headers["Connection"]) == (413, "close")
+    assert answer.status_code == 413
+    assert answer.headers["Connection"] == "close"
 
 
 @PROTOCOLS
@@ -55,10 +56,12 @@ def test_a_full_queue_refuses_while_probes_answer(single_file_model, protocol, l
         latch.wait_for_a_call()
         (refused,), (queued,) = wait([background(client.add, 1, 2) for _ in range(2)], PATIENCE, FIRST_COMPLETED)
         assert isinstance(refused.exception(), Unavailable)
-        assert ("--max-queue" in str(refused.exception()), refused.exception().retry_after) == (True, 1)
+        assert "--max-queue" in str(refused.exception())
+        assert refused.exception().retry_after == 1
         assert server.get("/health/ready").ok
         latch.release()
-        assert (held.result(PATIENCE), queued.result(PATIENCE)) == ("done", 3)
+        assert held.result(PATIENCE) == "done"
+        assert queued.result(PATIENCE) == 3
 
 
 def test_a_callers_deadline_drops_its_call_but_never_the_worker(single_file_model, latch, background):
@@ -69,7 +72,8 @@ def test_a_callers_deadline_drops_its_call_but_never_the_worker(single_file_mode
         with pytest.raises(Timeout):
             client.with_options(timeout=0.2).add(1, 2)
         latch.release()
-        assert (held.result(PATIENCE), client.pid()) == ("done", worker)
+        assert held.result(PATIENCE) == "done"
+        assert client.pid() == worker
 
 
 def test_slow_and_idle_clients_starve_no_one(model):
@@ -104,4 +108,5 @@ def test_slow_and_idle_clients_starve_no_one(model):
 )
 def test_a_bad_setting_is_a_usage_error(model, options, env, message):
     done = run("serve", model, *options, env=env)
-    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+    assert done.returncode == 2, done.stderr
+    assert message in done.stderr

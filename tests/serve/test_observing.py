@@ -58,7 +58,8 @@ def test_metrics_show_batch_sizes_and_metadata_the_provider(tmp_path):
     with serving(write_model(tmp_path, source)) as server:
         assert server.post("relu", json={"x": [[-1.0], [2.0], [3.0]]}).json() == {"value": [[0], [2], [3]]}
         found = samples(server)
-        assert (found["acugen_batch_rows_count",], found["acugen_batch_rows_sum",]) == (1, 3)
+        assert found["acugen_batch_rows_count",] == 1
+        assert found["acugen_batch_rows_sum",] == 3
         assert server.get("/model/artifacts/metadata").json()["acugen"]["providers"] == ["CPUExecutionProvider"]
 
 
@@ -68,8 +69,12 @@ def test_json_logs_carry_the_request_id(model):
             acugen.connect(server.grpc, headers={"X-Request-Id": "mine"}).fail()
         server.wait_for('"status": 500')
         failure, access = (entry for entry in map(json.loads, server.log.splitlines()) if "request_id" in entry)
-    assert (failure["request_id"], failure["level"], "KeyError" in failure["traceback"]) == ("mine", "error", True)
-    assert (access["request_id"], access["protocol"], access["method"]) == ("mine", "grpc", "fail")
+    assert failure["request_id"] == "mine"
+    assert failure["level"] == "error"
+    assert "KeyError" in failure["traceback"]
+    assert access["request_id"] == "mine"
+    assert access["protocol"] == "grpc"
+    assert access["method"] == "fail"
 
 
 @pytest.fixture
@@ -119,4 +124,5 @@ def test_a_batched_call_to_a_repository_has_its_span(tmp_path, collector):
         assert infer(server, "double", models.tensor("x", [1, 2]), headers=parent).ok
         server.process.terminate()
         span = spans.get(timeout=PATIENCE)
-    assert (span.name, span.parent_span_id.hex()) == ("double", "cd" * 8)
+    assert span.name == "double"
+    assert span.parent_span_id.hex() == "cd" * 8

@@ -62,7 +62,9 @@ def test_a_port_can_be_used_again_at_once(model):
 )
 def test_a_model_that_cannot_load_ends_the_server(tmp_path, source, message):
     done = run("serve", write_model(tmp_path, source), "--port", 0, "--grpc-port", 0)
-    assert (done.returncode, done.stderr.count(message), "Traceback" in done.stderr) == (1, 1, False), done.stderr
+    assert done.returncode == 1, done.stderr
+    assert done.stderr.count(message) == 1, done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def test_each_worker_imports_the_model_itself(tmp_path):
@@ -123,7 +125,8 @@ def test_sigterm_finishes_running_and_queued_calls(single_file_model, protocol, 
         server.process.terminate()
         wait_until_closed(server.port)
         latch.release()
-        assert (held.result(PATIENCE), queued.result(PATIENCE)) == ("done", 3)
+        assert held.result(PATIENCE) == "done"
+        assert queued.result(PATIENCE) == 3
         assert server.wait_until_gone() == 0
 
 
@@ -140,7 +143,8 @@ def test_during_the_drain_delay_readiness_fails_and_calls_are_answered(model):
         assert next(statuses).status == health_pb2.HealthCheckResponse.SERVING
         server.process.terminate()
         assert next(statuses).status == health_pb2.HealthCheckResponse.NOT_SERVING
-        assert (server.get("/health/ready").status_code, server.get("/health/live").status_code) == (503, 200)
+        assert server.get("/health/ready").status_code == 503
+        assert server.get("/health/live").status_code == 200
         assert server.post("add", json={"x": 1}).headers["Connection"] == "close"
         assert acugen.connect(server.grpc).add(1, 2) == 3
         os.kill(server.process.pid, signal.SIGTERM)

@@ -14,7 +14,10 @@ def test_a_flag_beats_the_environment_which_beats_the_file(monkeypatch):
     monkeypatch.setenv("ACUGEN_THREADS", "2")
     monkeypatch.setenv("ACUGEN_WORKERS", "2")
     settings = Settings.read({"workers": "1", "threads": "1", "batch": "off"}, workers="3")
-    assert (settings.workers, settings.threads, settings.batch, settings.batch_wait) == (3, 2, 0, None)
+    assert settings.workers == 3
+    assert settings.threads == 2
+    assert settings.batch == 0
+    assert settings.batch_wait is None
 
 
 @pytest.mark.parametrize(

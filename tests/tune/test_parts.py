@@ -65,7 +65,8 @@ def resumed(folder, conditions):
 
 def test_a_journal_holds_only_under_its_own_conditions(tmp_path):
     Journal(tmp_path, "these").add(tried := trial(Setting(batch=0), 100))
-    assert (resumed(tmp_path, "these"), resumed(tmp_path, "others")) == ([tried], [])
+    assert resumed(tmp_path, "these") == [tried]
+    assert resumed(tmp_path, "others") == []
     for damage in (b"", b"[]", b"\xff", (tmp_path / FILE_NAME).read_bytes().replace(b"points", b"pints")):
         (tmp_path / FILE_NAME).write_bytes(damage)
         assert resumed(tmp_path, "these") == []
@@ -82,7 +83,9 @@ def test_gpu_memory_is_what_the_server_added_to_the_chosen_gpus(tmp_path, monkey
     monitor = Monitor(["0", "GPU-b", "3"])
     show("0, GPU-aa, 800, 40\n1, GPU-bb, 410, 60\n2, GPU-cc, 9000, 100\n3, GPU-dd, 0, [N/A]")
     usage = monitor.take(os.getpid())
-    assert (usage.gpu_memory, usage.gpu_load) == (400 * MIB, 0.5) and usage.memory > 10 * MIB
+    assert usage.gpu_memory == 400 * MIB
+    assert usage.gpu_load == 0.5
+    assert usage.memory > 10 * MIB
 
 
 def test_the_report_stands_alone_and_shows_text_as_text():
@@ -97,9 +100,14 @@ def test_the_report_stands_alone_and_shows_text_as_text():
         reference=SimpleNamespace(is_repeatable=True, tolerance=0.02),
     )
     page = report.as_page(Outcome(trials, judge(trials, [(default, best)] * 4, goal), True), goal, rig, 9)
-    assert "<script" not in page and page.count("&lt;script&gt;") == 4
-    assert "--batch 32 is 4.00 times as fast" in page and "42%" in page and "href" not in page
+    assert "<script" not in page
+    assert page.count("&lt;script&gt;") == 4
+    assert "--batch 32 is 4.00 times as fast" in page
+    assert "42%" in page
+    assert "href" not in page
     sources = re.findall(r'src="([^"]*)"', page)
     charts = [base64.b64decode(each.removeprefix("data:image/svg+xml;base64,"), validate=True) for each in sources]
     labels = [b"p95 latency, ms", b"Memory, MiB", b"fullest GPU", b"GPU busy"]
-    assert all(label in chart and b"--batch 32" in chart for label, chart in zip(labels, charts, strict=True))
+    for label, chart in zip(labels, charts, strict=True):
+        assert label in chart
+        assert b"--batch 32" in chart

@@ -104,7 +104,9 @@ def rematch(before, after, goal=Goal(), **details):  # noqa: B008
 
 def test_a_gain_is_the_one_measured_again():
     verdict = rematch([100, 101, 102, 103], [150, 151.5, 153, 154])
-    assert (verdict.chosen, verdict.gain) == (BATCHED, 1.5) and "1.50 times" in verdict.summary
+    assert verdict.chosen == BATCHED
+    assert verdict.gain == 1.5
+    assert "1.50 times" in verdict.summary
 
 
 def test_noise_is_seldom_taken_for_a_gain():
@@ -117,14 +119,16 @@ def test_noise_is_seldom_taken_for_a_gain():
 
 def test_too_few_rounds_choose_nothing():
     verdict = rematch([100] * 2, [200] * 2)
-    assert (verdict.chosen, verdict.is_final) == (None, False)
+    assert verdict.chosen is None
+    assert verdict.is_final is False
 
 
 def test_limits_hold_in_the_rematch_too():
     goal = Goal(max_latency_ms=8)
     assert rematch([100] * 4, [200] * 4, goal).chosen == BATCHED
     verdict = rematch([100] * 4, [110] * 4, goal)
-    assert verdict.chosen is None and "p95 of 9.09 ms is over --max-latency" in verdict.summary
+    assert verdict.chosen is None
+    assert "p95 of 9.09 ms is over --max-latency" in verdict.summary
 
 
 @pytest.mark.parametrize(
@@ -138,5 +142,6 @@ def test_limits_hold_in_the_rematch_too():
 def test_a_goal_that_nothing_meets(goal, details, fault):
     refused = dataclasses.replace(Trial(BATCHED), rejection="no")
     verdict = judge([trial(DEFAULT, 100, **details), refused], [], goal)
-    assert (verdict.chosen, verdict.is_final) == (None, True)
+    assert verdict.chosen is None
+    assert verdict.is_final is True
     assert verdict.summary == f"None of the 2 settings tried will do. The nearest is the defaults: {fault}."

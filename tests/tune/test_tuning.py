@@ -80,10 +80,12 @@ def test_an_interrupted_tuning_goes_on_and_keeps_its_winner(tmp_path, one_core):
         next(line for line in first.stderr if "--batch" in line)
         first.send_signal(signal.SIGINT)
         assert "Traceback" not in first.stderr.read()
-    assert first.returncode and read_tuned(model) == {}
+    assert first.returncode != 0
+    assert read_tuned(model) == {}
 
     done = acugen(*arguments, cwd=tmp_path)
-    assert done.returncode == 0 and "Going on from the" in done.stderr, done.stderr
+    assert done.returncode == 0, done.stderr
+    assert "Going on from the" in done.stderr
     report = json.loads(done.stdout)
     assert report["chosen"] == read_tuned(model) == {"batch": "32"}
     assert len(report["challenger"]["throughputs"]) == len(report["default"]["throughputs"]) == 4
@@ -97,9 +99,12 @@ def test_an_interrupted_tuning_goes_on_and_keeps_its_winner(tmp_path, one_core):
 def test_a_limit_that_nothing_meets(tmp_path, one_core):
     model = write_model(tmp_path, "import random\ndef draw() -> float:\n    return random.random()")
     done = acugen("tune", model, "--max-memory=2MiB", "--window=0.02", "--budget=500", cwd=tmp_path)
-    assert done.returncode == 1 and "MiB is over --max-memory" in done.stderr and "No settings were" in done.stderr
+    assert done.returncode == 1, done.stderr
+    assert "MiB is over --max-memory" in done.stderr
+    assert "No settings were" in done.stderr
     assert "answers differ from call to call" in done.stderr
-    assert read_tuned(model) == {} and "over --max-memory" in (tmp_path / "tuning/demo/report.html").read_text("utf-8")
+    assert read_tuned(model) == {}
+    assert "over --max-memory" in (tmp_path / "tuning/demo/report.html").read_text("utf-8")
 
 
 @pytest.mark.slow
@@ -130,11 +135,14 @@ def test_only_apply_replaces_a_config_and_the_old_one_is_kept(repository, tmp_pa
     own, setting = repository / "sine/config.pbtxt", Setting(workers=2, batch=32, batch_wait=0.001)
     assert "--workers 2" in RepositoryModel(repository, "sine", apply=False).keep(setting, tmp_path)
     proposed = read_config(tmp_path / "config.pbtxt")
-    assert (proposed.max_batch_size, proposed.dynamic_batching.max_queue_delay_microseconds) == (32, 1000)
-    assert proposed.instance_group == read_config(own).instance_group and own.read_bytes() == CONFIG
+    assert proposed.max_batch_size == 32
+    assert proposed.dynamic_batching.max_queue_delay_microseconds == 1000
+    assert proposed.instance_group == read_config(own).instance_group
+    assert own.read_bytes() == CONFIG
     for batch in (32, 128):
         RepositoryModel(repository, "sine", apply=True).keep(Setting(batch=batch), tmp_path)
-    assert read_config(own).max_batch_size == 128 and (tmp_path / "config.before.pbtxt").read_bytes() == CONFIG
+    assert read_config(own).max_batch_size == 128
+    assert (tmp_path / "config.before.pbtxt").read_bytes() == CONFIG
     with pytest.raises(BadArgument, match="inside the repository"):
         RepositoryModel(repository, "sine", apply=False).check_out(repository / "tuning")
 
@@ -142,7 +150,9 @@ def test_only_apply_replaces_a_config_and_the_old_one_is_kept(repository, tmp_pa
 def test_gpu_settings_in_a_config():
     config = configured(read_config(None), Setting(gpu_instances=2, precision="fp16"))
     (group,), (tensorrt,) = config.instance_group, config.optimization.execution_accelerators.gpu_execution_accelerator
-    assert (group.count, group.kind, dict(tensorrt.parameters)) == (2, group.KIND_GPU, {"precision_mode": "FP16"})
+    assert group.count == 2
+    assert group.kind == group.KIND_GPU
+    assert dict(tensorrt.parameters) == {"precision_mode": "FP16"}
 
 
 @pytest.mark.slow
@@ -158,5 +168,6 @@ def test_gpu_settings_in_a_config():
 )
 def test_bad_usage(repository, arguments, message):
     done = acugen("tune", *arguments, cwd=repository.parent)
-    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+    assert done.returncode == 2, done.stderr
+    assert message in done.stderr
     assert not (repository.parent / "tuning").exists()

@@ -71,7 +71,8 @@ def test_every_datatype_comes_back(client, module, datatype):
     else:
         array = np.array(["é".encode(), b""] if datatype == "BYTES" else [0, -1.5], dtype)
     answer = client.infer(datatype, [client_input(module, "x", array, datatype)]).as_numpy("y")
-    assert (answer.dtype, answer.tolist()) == (array.dtype, array.tolist())
+    assert answer.dtype == array.dtype
+    assert answer.tolist() == array.tolist()
 
 
 @pytest.mark.parametrize("algorithm", ["gzip", "deflate"])
@@ -172,4 +173,5 @@ def test_perf_analyzer(server, options):
     command = [program("perf_analyzer"), "-m", "scores", "-b", "2", "-u", url, *f"{options} {quickly}".split()]
     done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert all(line in done.stdout for line in ("Throughput:", "Execution count:", "compute infer"))
+    for line in ("Throughput:", "Execution count:", "compute infer"):
+        assert line in done.stdout

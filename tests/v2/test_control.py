@@ -55,7 +55,8 @@ def test_loading_and_unloading_hold_in_every_worker(tmp_path):
         add_model(root, "m", b"half a file", version=2)
         assert "cannot load model.onnx" in post(server, "repository/models/m/load").json()["error"]
         assert post(server, "repository/models/first/unload").ok
-        assert (answers(server), answers(server, "first")) == ({1}, {404})
+        assert answers(server) == {1}
+        assert answers(server, "first") == {404}
 
         for worker in psutil.Process(server.process.pid).children():
             worker.kill()
@@ -68,7 +69,8 @@ def test_loading_and_unloading_hold_in_every_worker(tmp_path):
 
             add_model(root, "m", times(2), version=2)
             client.load_model("m", config=json.dumps({"version_policy": {"all": {}}}))
-            assert (answers(server), answers(server, "m/versions/1")) == ({2}, {1})
+            assert answers(server) == {2}
+            assert answers(server, "m/versions/1") == {1}
             for name in ("../outside", str(tmp_path / "outside"), ".", ""):
                 with pytest.raises(Exception, match="the repository has no model"):
                     client.load_model(name)
@@ -98,7 +100,8 @@ def test_versions_swap_under_load_with_no_failed_call(tmp_path):
             (tmp_path / "m" / "config.pbtxt").write_text("nonsense: 1")
             server.wait_for(r"(?s)config.pbtxt:1: .*m: serving version 3")
             assert answers(server) == {3}
-            assert [server.get(path).status_code for path in ("/v2/health/ready", "/health/ready")] == [400, 503]
+            assert server.get("/v2/health/ready").status_code == 400
+            assert server.get("/health/ready").status_code == 503
         finally:
             done.set()
         assert set().union(*(each.result() for each in callers)) <= {1, 2, 3}
@@ -123,7 +126,9 @@ def test_versions_swap_under_load_with_no_failed_call(tmp_path):
 def test_what_stops_a_start(tmp_path, folder, options, status, told):
     add_model(tmp_path, "m", b"ftrt", file="model.plan")
     done = acugen("serve", tmp_path / folder, "--port=0", "--grpc-port=0", *options.split())
-    assert (done.returncode, told in done.stderr, "Traceback" in done.stderr) == (status, True, False)
+    assert done.returncode == status, done.stderr
+    assert told in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 @pytest.mark.slow
@@ -145,7 +150,8 @@ def test_a_version_that_ends_a_worker_is_not_given_to_the_next(tmp_path):
 @pytest.mark.slow
 def test_an_empty_folder_is_served_in_place_of_triton(tmp_path):
     with running([*TRITONSERVER, f"--model-repository={tmp_path}", "--metrics-port=0"]) as server:
-        assert (server.get("/health/ready").status_code, index(server)) == (200, [])
+        assert server.get("/health/ready").status_code == 200
+        assert index(server) == []
 
 
 def test_tritons_command_line_is_read(caplog):

@@ -82,7 +82,8 @@ def test_a_body_may_be_only_the_tensor(server):
 )
 def test_a_bad_request_is_a_400_that_names_the_fault(server, model, request_, told):
     answer = post(server, f"models/{model}/infer", **request_)
-    assert (answer.status_code, list(answer.json())) == (400, ["error"])
+    assert answer.status_code == 400
+    assert list(answer.json()) == ["error"]
     assert re.search(told, answer.json()["error"])
 
 
@@ -103,12 +104,14 @@ def test_no_request_is_the_servers_fault(server, datatype, data):
 
 def test_the_limit_is_on_what_a_body_unpacks_to(server):
     packed = post(server, "models/FP32/infer", data=gzip.compress(bytes(2**24)), headers={"Content-Encoding": "gzip"})
-    assert (packed.status_code, "--max-body" in packed.json()["error"]) == (413, True)
+    assert packed.status_code == 413
+    assert "--max-body" in packed.json()["error"]
 
 
 def test_other_routes(server):
     assert [server.get(path).status_code for path in ("/health/live", "/health/ready", "/v2/")] == [200] * 3
-    assert [server.get(path).status_code for path in ("/", "/v2/models/scores/infer")] == [404, 405]
+    assert server.get("/").status_code == 404
+    assert server.get("/v2/models/scores/infer").status_code == 405
     assert "config.pbtxt:2" in infer(server, "broken", X).json()["error"]
 
 

@@ -48,12 +48,15 @@ def test_each_caller_gets_its_own_answer_and_headers(server):
     assert [answer.headers["x-request-id"] for answer in answers] == ["call0", "call1", "call2", "call-1"]
     assert {answer.headers["access-control-allow-origin"] for answer in answers} == {"*"}
     after = statistics(server)
-    assert [after[count] - before[count] for count in ("inference_count", "execution_count")] == [4, 1]
+    assert after["inference_count"] - before["inference_count"] == 4
+    assert after["execution_count"] - before["execution_count"] == 1
 
 
 def test_a_bad_call_fails_alone(server):
     bad, *good = together(server, [99, 0, 1, 2])
-    assert (bad.status_code, "out of data bounds" in bad.json()["error"], values(good)) == (400, True, [10, 11, 12])
+    assert bad.status_code == 400
+    assert "out of data bounds" in bad.json()["error"]
+    assert values(good) == [10, 11, 12]
 
 
 def test_http_and_grpc_share_a_batch(server):

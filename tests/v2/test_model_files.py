@@ -80,7 +80,9 @@ def test_parameters_are_inputs_and_defaults_hold(functions):
 def test_records_go_as_json(functions):
     boxes = one("boxes", json.dumps([{"label": "a", "score": 1}, {"label": "b"}]), "BYTES")
     best, count, labels = infer(functions, "find", boxes, one("order", "down", "BYTES")).json()["outputs"]
-    assert (json.loads(*best["data"]), count["data"], labels["data"]) == ({"label": "b", "score": 0}, [2], ["b", "a"])
+    assert json.loads(*best["data"]) == {"label": "b", "score": 0}
+    assert count["data"] == [2]
+    assert labels["data"] == ["b", "a"]
     nothing = infer(functions, "find", one("boxes", "[]", "BYTES")).json()["outputs"]
     assert nothing == [one("count", 0, "INT64"), tensor("labels", [], "BYTES", [0])]
     assert "boxes[0].score" in infer(functions, "find", one("boxes", '[{"score": "x"}]', "BYTES")).json()["error"]
@@ -151,7 +153,8 @@ def test_a_stream_is_a_decoupled_model(functions):
 
 def test_a_failure_stays_in_the_log(functions):
     answer = infer(functions, "fail")
-    assert (answer.status_code, "a secret" in answer.text) == (500, False)
+    assert answer.status_code == 500
+    assert "a secret" not in answer.text
     functions.wait_for("a secret")
 
 
@@ -193,4 +196,5 @@ def test_keys_rates_and_time_limits_apply(tmp_path):
             client.infer("demo", inputs, headers=key)
 
         late = infer(server, "demo", one("seconds", 600, "FP64"), headers={"x-api-key": "other"})
-        assert (late.status_code, "--timeout" in late.json()["error"]) == (504, True)
+        assert late.status_code == 504
+        assert "--timeout" in late.json()["error"]

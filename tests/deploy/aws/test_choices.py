@@ -45,5 +45,6 @@ def test_an_option_that_aws_would_refuse_or_misread_is_named(make, option, good,
 def test_the_command_stops_before_it_writes_anything(tmp_path, options, status, message):
     write_model(tmp_path, ADD)
     done = acugen("deploy", "lambda", "demo.py", *options, cwd=tmp_path)
-    assert (done.returncode, message in done.stderr) == (status, True), done.stderr
+    assert done.returncode == status, done.stderr
+    assert message in done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["demo.py"]

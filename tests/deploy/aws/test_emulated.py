@@ -147,15 +147,14 @@ def test_the_image_goes_to_ecr_as_lambda_wants_it_and_answers(aws, tmp_path):
     address = aws.parameters("acugen-demo")["ImageUri"]
     login = ["--tls-verify=false", f"--creds=AWS:{cloud.ACCOUNT}-auth-token"]
     manifest = json.loads(run(*aws.network, "skopeo", "inspect", "--raw", *login, f"docker://{address}"))
-    assert (manifest["mediaType"], {each["mediaType"] for each in manifest["layers"]}) == (
-        oci.MANIFEST,
-        {oci.GZIP_LAYER},
-    )
+    assert manifest["mediaType"] == oci.MANIFEST
+    assert {each["mediaType"] for each in manifest["layers"]} == {oci.GZIP_LAYER}
 
     with tempfile.TemporaryDirectory(prefix="engine-") as state, docker_engine(Path(state), aws.network) as docker:
         tag = docker("load", "--input", folder / "image.tar").split()[-1]
         [image] = json.loads(docker("inspect", tag))
-        assert (image["Id"], image["Architecture"]) == (manifest["config"]["digest"], "amd64")
+        assert image["Id"] == manifest["config"]["digest"]
+        assert image["Architecture"] == "amd64"
         # The engine's "host" is the private network, where moto is.
         limits = ["--network=host", "--read-only", "--tmpfs=/tmp", "--ipc=none", "--user=993", "--cap-drop=ALL"]
         settings = [f"--env={name}={value}" for name, value in cloud.variables(aws.endpoint).items()]

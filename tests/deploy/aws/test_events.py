@@ -94,7 +94,8 @@ def test_headers_are_found_where_a_hand_written_event_has_them():
 )
 def test_any_other_event_is_refused(event):
     answer = Answer.of(handler_for(None)(event, CONTEXT))
-    assert (answer.status, answer.headers) == (400, {"content-type": "application/problem+json"})
+    assert answer.status == 400
+    assert answer.headers == {"content-type": "application/problem+json"}
 
 
 def test_only_binary_answers_are_in_base64():

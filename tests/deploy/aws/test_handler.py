@@ -109,5 +109,6 @@ def test_the_keys_and_origins_of_the_server_guard_a_function_url(service):
     page = {"Origin": "https://example.org"}
     calls = [rest("POST", "/model/methods/tally", JSON | page | {"x-api-key": key}, b"{}") for key in ("bad", "good")]
     refused, admitted = invoke(service, calls, ACUGEN_API_KEYS="good", ACUGEN_CORS=page["Origin"])
-    assert (refused.status, admitted.status) == (401, 200)
+    assert refused.status == 401
+    assert admitted.status == 200
     assert admitted.headers["access-control-allow-origin"] == page["Origin"]

@@ -155,4 +155,5 @@ def test_the_command_refuses_to_break_the_clients_of_the_last_package(build):
     model = build.service.model
     model.write_text(model.read_text().replace("x: int", "x: str"))
     done = acugen("deploy", "lambda", model, "--out", build.service.folder)
-    assert (done.returncode, "--allow-breaking" in done.stderr) == (1, True)
+    assert done.returncode == 1, done.stderr
+    assert "--allow-breaking" in done.stderr

@@ -46,13 +46,16 @@ def test_a_release_updates_the_stack_and_no_change_is_no_error(apply, client):
     def deployed():
         [stack] = client("cloudformation").describe_stacks()["Stacks"]
         [function] = client("lambda").list_functions()["Functions"]
-        return stack["StackName"], stack["StackStatus"], function["CodeSha256"]
+        return {"name": stack["StackName"], "status": stack["StackStatus"], "code": function["CodeSha256"]}
 
     outputs, first = apply(), deployed()
-    assert first[:2] == ("acugen-demo", "CREATE_COMPLETE")
-    assert (apply(), deployed()) == (outputs, first)
+    assert first["name"] == "acugen-demo"
+    assert first["status"] == "CREATE_COMPLETE"
+    assert apply() == outputs
+    assert deployed() == first
     assert apply("second")["Url"] == outputs["Url"]
-    assert deployed()[1] == "UPDATE_COMPLETE" and deployed()[2] != first[2]
+    assert deployed()["status"] == "UPDATE_COMPLETE"
+    assert deployed()["code"] != first["code"]
     assert client("s3").list_objects_v2(Bucket=OWN_BUCKET)["KeyCount"] == 2
 
 

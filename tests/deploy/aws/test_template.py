@@ -43,7 +43,8 @@ def test_every_path_is_binary_and_needs_the_key_of_the_plan():
     assert properties(text, "::RestApi")[0]["BinaryMediaTypes"] == ["*~1*"]
     assert [method["ApiKeyRequired"] for method in properties(text, "::Method")] == [True, True]
     [plan] = properties(text, "::UsagePlan")
-    assert (plan["Throttle"], plan["Quota"]) == ({"RateLimit": 0.5, "BurstLimit": 3}, {"Limit": 700, "Period": "WEEK"})
+    assert plan["Throttle"] == {"RateLimit": 0.5, "BurstLimit": 3}
+    assert plan["Quota"] == {"Limit": 700, "Period": "WEEK"}
 
 
 def test_the_gateway_refuses_as_the_server_does():
@@ -58,17 +59,19 @@ def test_the_gateway_refuses_as_the_server_does():
 
 
 @pytest.mark.parametrize(
-    ("chosen", "expected"),
+    ("chosen", "memory", "storage", "timeout"),
     [
-        ({}, (1772, 512, 30)),
-        ({"size": 100 * MIB}, (2069, 512, 35)),
-        ({"size": 100 * MIB, "fetched": WEIGHTS}, (2069, 612, 35)),
-        (LARGEST, (10240, 10240, 516)),
+        ({}, 1772, 512, 30),
+        ({"size": 100 * MIB}, 2069, 512, 35),
+        ({"size": 100 * MIB, "fetched": WEIGHTS}, 2069, 612, 35),
+        (LARGEST, 10240, 10240, 516),
     ],
 )
-def test_memory_storage_and_time_follow_the_model(chosen, expected):
+def test_memory_storage_and_time_follow_the_model(chosen, memory, storage, timeout):
     [function] = properties(template(**chosen), "::Function")
-    assert (function["MemorySize"], function["EphemeralStorage"]["Size"], function["Timeout"]) == expected
+    assert function["MemorySize"] == memory
+    assert function["EphemeralStorage"]["Size"] == storage
+    assert function["Timeout"] == timeout
     assert function["Environment"]["Variables"]["ORT_DISABLE_TELEMETRY"] == "1"
 
 
@@ -76,4 +79,5 @@ def test_the_api_is_deployed_anew_when_the_function_is_replaced():
     def deployment(**chosen):
         return properties(template(**chosen), "::Stage")[0]["DeploymentId"]
 
-    assert deployment() == deployment(**LARGEST) != deployment(is_image=True)
+    assert deployment() == deployment(**LARGEST)
+    assert deployment(**LARGEST) != deployment(is_image=True)

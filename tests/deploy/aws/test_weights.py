@@ -37,7 +37,8 @@ def test_weights_are_fetched_once_and_lie_beside_the_code(s3, packed):
     folder = WEIGHTS.complete(packed)
     s3.delete_object(Bucket="models", Key=f"demo/1/{NAME}")
     assert WEIGHTS.complete(packed) == folder
-    assert ((folder / NAME).read_bytes(), (folder / "helpers/code.py").read_bytes()) == (CONTENT, b"code")
+    assert (folder / NAME).read_bytes() == CONTENT
+    assert (folder / "helpers/code.py").read_bytes() == b"code"
 
 
 def test_weights_that_are_absent_or_changed_are_named_and_not_kept(s3, packed):
