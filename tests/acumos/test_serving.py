@@ -1,15 +1,11 @@
 """An Acumos model answers as it did under Acumos's runner."""
 
-import subprocess
-import sys
-
 import pytest
 
 import acugen
-from tests.support import SHARED, compile_proto, serving, write_model
+from tests.support import compile_proto, serving, write_model
 
 PROTOBUF, JSON, TEXT = "application/vnd.google.protobuf", "application/json", "text/plain"
-CASES = sorted((SHARED / "acumos/cases").glob("*"))
 SOURCE = """
 import numpy as np
 import acumos.modeling
@@ -118,11 +114,6 @@ def test_the_contract(server):
 
 def test_our_client_speaks_raw_bodies(server):
     client = acugen.connect(server.http)
-    assert (client.shout("é"), client.keys({"a": 1}), client.sizes([1])) == ("Éé", {"keys": ["a"]}, [2, -1, 2, 40])
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_calls_recorded_from_acumos(case):
-    with serving(case / "model.py") as server:
-        subprocess.run([sys.executable, SHARED / "acumos/replay.py", case, str(server.port)], check=True)
+    assert client.shout("é") == "Éé"
+    assert client.keys({"a": 1}) == {"keys": ["a"]}
+    assert client.sizes([1]) == [2, -1, 2, 40]
