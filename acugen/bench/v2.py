@@ -13,9 +13,9 @@ from acugen.bench.load.tally import ServerTimes
 from acugen.bench.v2_inputs import Input, feeds_for
 from acugen.bench.workload import Choices, Counters, Workload, the_one
 from acugen.errors import Diagnostic
-from acugen.repository.datatypes import Array, from_raw, to_raw
-from acugen.repository.definitions import message_class
-from acugen.v2.service_proto import SERVICE
+from acugen.triton.definitions import message_class
+from acugen.triton.service_proto import SERVICE
+from acugen.triton.tensors import Array, from_raw, to_raw
 
 Data = dict[str, Any]
 Tensors = list[tuple[Data, bytes]]  # each one's name, datatype and shape, and its content

@@ -14,7 +14,7 @@ from acugen.bundle.onnx_versions import check_versions
 from acugen.bundle.requirements import Requirements
 from acugen.bundle.watch import Activity
 from acugen.errors import ModelError
-from acugen.repository import config, layout
+from acugen.triton import config, layout
 
 _SERVED = ("onnxruntime", "pytorch")
 
@@ -64,7 +64,7 @@ class _Survey:
         name = self._path.name or "models"
         return RepositoryBundle(name, self._lock_owner, versions, self._files.real_paths(), requirements, warnings)
 
-    def _add_versions(self, model: layout.ModelFolder) -> Iterator[int]:
+    def _add_versions(self, model: layout.ModelDirectory) -> Iterator[int]:
         settings = config.read_config(model.config)
         self._add(model.side_files(), model)
         if not (versions := config.chosen_versions(settings, model.versions)):
@@ -80,7 +80,7 @@ class _Survey:
                 self._warnings.append(f"{where}: with no ONNX or TorchScript model, it will show as UNAVAILABLE.")
             yield version
 
-    def _add(self, files: list[Path], model: layout.ModelFolder) -> None:
+    def _add(self, files: list[Path], model: layout.ModelDirectory) -> None:
         self._files.add([file.relative_to(self._path).as_posix() for file in files], str(model.path))
 
     def _requirements(self) -> tuple[str, ...]:

@@ -21,8 +21,7 @@ from acugen.bundle.watch import Activity
 from acugen.errors import BuildError, Diagnostic, ModelError
 from acugen.inference.onnx_file import OnnxFile
 from acugen.runtime.files import is_onnx, locate
-from acugen.serve.settings import Settings
-from acugen.serve.tuned import read_tuned, tuned_path
+from acugen.serve.settings import Settings, read_tuned, tuned_path
 from acugen.wire.nodes import Contract, Picture, Tensor
 
 

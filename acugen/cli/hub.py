@@ -12,7 +12,7 @@ import typer
 from acugen.cli.common import console, say, unwind_on_sigterm, warn
 from acugen.cli.generate import survey_aloud
 from acugen.errors import Diagnostic
-from acugen.serve import values
+from acugen.serve import parsers
 from acugen.wire.errors import BadInput
 
 _Value = TypeVar("_Value")
@@ -63,11 +63,11 @@ def hub(
     settings = HubSettings(
         folder.expanduser().absolute(),
         serving,
-        idle=_read("--idle", idle, values.positive),
-        max_running=_read("--max-running", max_running, values.whole(1, 1024)),
-        max_memory=_read("--max-memory", max_memory, values.size),
-        max_upload=_read("--max-upload", max_upload, values.size),
-        keep_days=min(_read("--keep-days", keep_days, values.positive), 36500),
+        idle=_read("--idle", idle, parsers.positive),
+        max_running=_read("--max-running", max_running, parsers.whole(1, 1024)),
+        max_memory=_read("--max-memory", max_memory, parsers.size),
+        max_upload=_read("--max-upload", max_upload, parsers.size),
+        keep_days=min(_read("--keep-days", keep_days, parsers.positive), 36500),
         base=base and base_for_lock(base, Path.cwd()),
     )
     serve(settings)

@@ -67,7 +67,7 @@ def _latency(text: str | None) -> float | None:
 
 
 def _size(text: str | None, option: str) -> int | None:
-    from acugen.serve.values import size
+    from acugen.serve.parsers import size
 
     try:
         count = None if text is None else size(text.strip())

@@ -17,8 +17,8 @@ from acugen.bench.load.fleet import Fleet
 from acugen.bench.results import figure
 from acugen.cli.common import say, warn
 from acugen.errors import Diagnostic
-from acugen.repository.layout import is_repository
 from acugen.runtime.arguments import BadArgument
+from acugen.triton.layout import is_repository
 from acugen.tune import report
 from acugen.tune.model_file import ModelFile
 from acugen.tune.repository_model import RepositoryModel

@@ -3,7 +3,7 @@
 from typing import Any
 
 from acugen.graph.ports import Port, Signature
-from acugen.repository.config import ModelConfig, backend_named, model_dims
+from acugen.triton.config import ModelConfig, backend_named, model_dims
 
 LABELS = "labels.txt"
 MAX_BATCH_SIZE = 64

@@ -14,8 +14,8 @@ from acugen.graph.files import scratch_beside, staged
 from acugen.graph.quiet import cpu_session
 from acugen.inference.batch_safety import batch_hazard
 from acugen.inference.opening import Graph
-from acugen.repository.config import chosen_versions, config_text, read_config
-from acugen.repository.layout import CONFIG, ModelFolder
+from acugen.triton.config import chosen_versions, config_text, read_config
+from acugen.triton.layout import CONFIG, ModelDirectory
 
 _MODEL_NAME = re.compile(r"\w[\w.+-]{0,127}")
 
@@ -43,7 +43,7 @@ def to_repository(
     """A config that is there already is the user's, and all versions share it: the graph must fit it as it is."""
     if not _MODEL_NAME.fullmatch(name):
         raise BuildError(f"a model cannot be called {name!r}", "Give a --name of letters, digits and . _ + -")
-    model = ModelFolder(repository / name)
+    model = ModelDirectory(repository / name)
     kept = read_config(model.config) if model.config else None
     shared = {key: content for key, content in companions.items() if key == LABELS}
     _refuse_to_replace(model.path, shared)
@@ -69,7 +69,7 @@ def to_repository(
     return Written(exported, files, _warnings(model, version, kept, hazard))
 
 
-def _add_version(model: ModelFolder, folder: Path) -> int:
+def _add_version(model: ModelDirectory, folder: Path) -> int:
     """By one rename, so that a server never sees half of it. Another export may take a number first."""
     version = max(model.versions, default=0) + 1
     while True:
@@ -83,7 +83,7 @@ def _add_version(model: ModelFolder, folder: Path) -> int:
             return version
 
 
-def _warnings(model: ModelFolder, version: int, kept: Any, hazard: str) -> list[str]:
+def _warnings(model: ModelDirectory, version: int, kept: Any, hazard: str) -> list[str]:
     if kept is None:
         return [f"the config has no batching, since {hazard}"] if hazard else []
     is_served = version in chosen_versions(kept, model.versions)

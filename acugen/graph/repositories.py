@@ -7,8 +7,8 @@ from typing import Any
 from acugen.errors import ModelError
 from acugen.graph.describing import Description, describe
 from acugen.graph.files import require_file
-from acugen.repository.config import backend_named, chosen_versions, model_file, read_config
-from acugen.repository.layout import ModelFolder, backend_of, is_repository, list_models
+from acugen.triton.config import backend_named, chosen_versions, model_file, read_config
+from acugen.triton.layout import ModelDirectory, backend_of, is_repository, list_models
 
 
 @dataclass
@@ -32,14 +32,14 @@ class ModelSummary:
 
 def describe_repository(path: Path) -> list[ModelSummary]:
     """`path` may also be one model's folder."""
-    alone = ModelFolder(path.resolve())
+    alone = ModelDirectory(path.resolve())
     if not (is_repository(path) or alone.config or alone.versions):
         remedy = "One has the likes of NAME/1/model.onnx. For a Hugging Face folder, run `acugen export` first."
         raise ModelError("this folder is not a model repository", remedy, str(path))
     return [_summary(model) for model in (list_models(path) if is_repository(path) else [alone])]
 
 
-def _summary(model: ModelFolder) -> ModelSummary:
+def _summary(model: ModelDirectory) -> ModelSummary:
     try:
         config = read_config(model.config)
     except ModelError as error:
@@ -57,7 +57,7 @@ def _summary(model: ModelFolder) -> ModelSummary:
     return summary
 
 
-def _look_into(model: ModelFolder, config: Any, version: Version) -> None:
+def _look_into(model: ModelDirectory, config: Any, version: Version) -> None:
     if file := model_file(model, version.version, config):
         version.file, version.backend = str(file), backend_of(file) or backend_named(config)
     if not version.served:

@@ -12,7 +12,7 @@ from acugen.hub.catalogue import Version
 from acugen.hub.manifest import DIGEST, FILES_MISSING, Manifest
 from acugen.hub.parts import Parts
 from acugen.serve.artifacts import PROTO
-from acugen.serve.problems import problem
+from acugen.serve.http.problems import problem
 from acugen.wire import media
 from acugen.wire.errors import BadInput, TooLarge
 from acugen.wire.storage import dump_contract

@@ -12,7 +12,7 @@ from acugen.hub.bodies import body_chunks, json_object
 from acugen.hub.errors import Conflict
 from acugen.hub.parts import Parts
 from acugen.hub.records import Run
-from acugen.serve import values
+from acugen.serve import parsers
 from acugen.wire import media
 from acugen.wire.errors import BadInput
 
@@ -97,6 +97,6 @@ def _record(run: Run) -> dict[str, Any]:
 
 def _asks_to_wait(default: bool) -> bool:
     try:
-        return values.switch(request.args.get("wait", str(default)) or "true")
+        return parsers.switch(request.args.get("wait", str(default)) or "true")
     except ValueError as wanted:
         raise BadInput(f"wait: expected {wanted}") from None

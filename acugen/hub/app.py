@@ -20,12 +20,12 @@ from acugen.hub.files import CHUNK
 from acugen.hub.parts import Parts
 from acugen.hub.proxy import proxy_routes
 from acugen.hub.views import page, page_routes
-from acugen.serve.accept import best_match
-from acugen.serve.http_basics import has_body
+from acugen.serve.http.problems import problem_response, retry_header
+from acugen.serve.http.wsgi import has_body
 from acugen.serve.logs import log
-from acugen.serve.problems import problem_response, retry_header
 from acugen.wire import media
 from acugen.wire.errors import Error, ServerError, Unauthorized
+from acugen.wire.media import best_match
 
 _OPEN = ("probe", "pages.sign_in")
 _HTML = "text/html"

@@ -13,9 +13,10 @@ from acugen.errors import Diagnostic
 from acugen.hub.app import create_app
 from acugen.hub.parts import Parts
 from acugen.hub.settings import HubSettings
-from acugen.serve import logs, ports, tls
-from acugen.serve.http_server import HttpServer
+from acugen.serve import logs, ports
+from acugen.serve.http.server import HttpServer
 from acugen.serve.logs import log
+from acugen.serve.settings import check_tls
 
 _DAY = 24 * 3600
 
@@ -24,7 +25,7 @@ def serve(settings: HubSettings) -> NoReturn:
     if os.name != "posix":
         raise Diagnostic("a hub needs Linux or macOS", "Run it in WSL; pushing to one works from here.")
     logs.configure(settings.serving.log_format)
-    tls.check(settings.serving)
+    check_tls(settings.serving)
     holder = ports.hold(settings.serving.host, settings.serving.port, "--port")
     host, port = holder.getsockname()[:2]
     serving = dataclasses.replace(settings.serving, host=host)

@@ -12,8 +12,8 @@ from acugen.hub.calls import Call, exchange
 from acugen.hub.errors import ModelFailure
 from acugen.hub.parts import Parts
 from acugen.serve import artifacts
+from acugen.serve.http.problems import stream_ending
 from acugen.serve.playground.routes import public_file
-from acugen.serve.problems import stream_ending
 from acugen.wire import media
 
 # Neither the caller's credentials nor what concerns only its connection to us.

@@ -18,7 +18,7 @@ from acugen.hub.manifest import FILES_MISSING, File, Manifest, refuse_breaks
 from acugen.image.cache import Cache, cache_folder
 from acugen.image.variants import VARIANTS
 from acugen.schema.lock import Lock
-from acugen.serve import values
+from acugen.serve import parsers
 from acugen.wire.errors import BadInput, NotFound
 
 # Given the bytes to send and those of the whole service, surrounds the upload and yields what counts the bytes sent.
@@ -36,7 +36,7 @@ class PushOptions:
         if variant not in VARIANTS:
             raise BadInput(f"the variant cannot be {variant!r}; give {' or '.join(VARIANTS)}")
         try:
-            return cls(allow_breaking, variant, values.size(str(min_gpu_memory or 0).strip()))
+            return cls(allow_breaking, variant, parsers.size(str(min_gpu_memory or 0).strip()))
         except ValueError as wanted:
             raise BadInput(f"the GPU memory cannot be {min_gpu_memory!r}; give {wanted}") from None
 

@@ -19,8 +19,8 @@ from acugen.hub.errors import ModelFailure
 from acugen.hub.files import chunks_of, durably
 from acugen.hub.fleet import Fleet
 from acugen.hub.records import Records, Run
+from acugen.serve.http.negotiation import PNG
 from acugen.serve.logs import log
-from acugen.serve.negotiation import PNG
 from acugen.wire import media
 from acugen.wire.errors import Error, Refused, ServerError, Timeout, TooLarge, Unavailable
 

@@ -8,17 +8,15 @@ from pathlib import Path
 
 from acugen.errors import Diagnostic, ModelError
 from acugen.inference.gpus import default_workers
-from acugen.repository.statistics import FLOATS_PER_WORKER
 from acugen.runtime.files import locate
-from acugen.serve import logs, options, ports, tls
+from acugen.serve import logs, options, ports
 from acugen.serve.access import take_keys
 from acugen.serve.artifacts import StoredArtifacts
-from acugen.serve.assignment import Artifacts, Assignment
+from acugen.serve.assignment import Artifacts, Assignment, shared_floats
 from acugen.serve.metrics import COUNTERS_PER_WORKER
-from acugen.serve.settings import BadSetting, Settings, option_name
-from acugen.serve.shared import shared_floats
-from acugen.serve.supervisor import Supervisor
-from acugen.serve.tuned import read_tuned
+from acugen.serve.settings import BadSetting, Settings, check_tls, option_name, read_tuned
+from acugen.serve.supervisor.supervisor import Supervisor
+from acugen.triton.statistics import FLOATS_PER_WORKER
 
 
 def serve_generated(folder: Path, model_file: str) -> int:
@@ -35,7 +33,7 @@ def serve(model: Path, artifacts: Artifacts, given: dict[str, str | None]) -> in
 
 def serve_repository(arguments: list[str], default: Path = Path("/models")) -> int:
     """Takes Triton's command line and ours, with Triton's defaults. `default` is served if no option names a folder."""
-    from acugen.serve.triton_options import DEFAULTS, read_command_line
+    from acugen.serve.triton.options import DEFAULTS, read_command_line
 
     def run() -> None:
         repositories, given = read_command_line(arguments)
@@ -65,7 +63,7 @@ def _run_model(model: Path, settings: Settings, artifacts: Artifacts) -> None:
 
 
 def _run_repositories(folders: Sequence[Path], settings: Settings, may_be_empty: bool) -> None:
-    from acugen.serve.keeper import Keeper
+    from acugen.serve.triton.controller import RepositoryController
 
     logs.configure(settings.log_format)
     if settings.reload:
@@ -78,11 +76,11 @@ def _run_repositories(folders: Sequence[Path], settings: Settings, may_be_empty:
         _check_repository(folder, may_be_empty or settings.model_control_mode != "none")
     repositories = [folder.absolute() for folder in folders]
     with _assigned(repositories[0], settings, StoredArtifacts(repositories[0])) as assignment:
-        Supervisor(assignment, Keeper(repositories, assignment)).run()
+        Supervisor(assignment, RepositoryController(repositories, assignment)).run()
 
 
 def _check_repository(folder: Path, may_be_empty: bool) -> None:
-    from acugen.repository.layout import ModelFolder, is_repository, refuse_unreadable
+    from acugen.triton.layout import ModelDirectory, is_repository, refuse_unreadable
 
     if not folder.is_dir():
         remedy = f"Correct the path or, in a container, mount the repository: -v ./models:{folder}."
@@ -90,7 +88,7 @@ def _check_repository(folder: Path, may_be_empty: bool) -> None:
     refuse_unreadable(folder)
     if is_repository(folder):
         return
-    if (model := ModelFolder(folder)).config or any(map(model.model_file, model.versions)):
+    if (model := ModelDirectory(folder)).config or any(map(model.model_file, model.versions)):
         raise ModelError("this is one model of a repository", "Give the folder above it.", str(folder))
     if not may_be_empty:
         remedy = "Give a Python file, an ONNX model, or a folder that holds NAME/1/model.onnx."
@@ -102,7 +100,7 @@ def _assigned(model: Path, settings: Settings, artifacts: Artifacts) -> Iterator
     """Holds the ports until the block ends."""
     if settings.workers > 1 and not ports.CAN_SHARE:
         raise BadSetting("several workers need Linux", "Leave --workers out, or run the model's image.")
-    tls.check(settings)
+    check_tls(settings)
     keys = take_keys(settings)
     workers = settings.workers or (default_workers(settings.device) if ports.CAN_SHARE else 1)
     with contextlib.ExitStack() as held:

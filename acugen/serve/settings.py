@@ -1,15 +1,25 @@
-"""The server's settings. Each is an option of `acugen serve`, and `ACUGEN_<OPTION>` in the environment."""
+"""The server's settings. Each is an option of `acugen serve`, and `ACUGEN_<OPTION>` in the environment.
+
+Both override the settings that `acugen tune` keeps in a file beside the model.
+"""
 
 import dataclasses
+import json
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
-from acugen.errors import Diagnostic
+from acugen.errors import Diagnostic, ModelError
 from acugen.inference.placement import Placement, parse_device, parse_shapes
-from acugen.serve import values
+from acugen.runtime.files import decode_text
+from acugen.serve import parsers
 from acugen.wire.codecs.limits import Limits
+
+TUNED_SUFFIX = ".acugen.tuned"
+TUNABLE = ("workers", "threads", "batch", "batch_wait", "gpu_instances", "precision")
+_TUNED_FORMAT = 1
 
 
 class BadSetting(Diagnostic):
@@ -24,56 +34,58 @@ def _setting(default: object, parse: Callable[[str], Any], purpose: str) -> Any:
 @dataclass(frozen=True)
 class Settings:
     host: str = _setting("127.0.0.1", str, "The address to listen on.")
-    port: int = _setting(3330, values.whole(0, 65535), "The HTTP port; 0 takes a free one.")
-    grpc_port: int = _setting(8061, values.whole(0, 65535), "The gRPC port; 0 takes a free one.")
-    metrics_port: int | None = _setting("off", values.port_or_off, "One more port, with only /metrics.")
+    port: int = _setting(3330, parsers.whole(0, 65535), "The HTTP port; 0 takes a free one.")
+    grpc_port: int = _setting(8061, parsers.whole(0, 65535), "The gRPC port; 0 takes a free one.")
+    metrics_port: int | None = _setting("off", parsers.port_or_off, "One more port, with only /metrics.")
     workers: int = _setting(
-        "auto", values.count_or_auto, "Processes, each with a copy of the model: one, or one a GPU."
+        "auto", parsers.count_or_auto, "Processes, each with a copy of the model: one, or one a GPU."
     )
-    reload: bool = _setting(False, values.switch, "Load the model again when its files change.")
+    reload: bool = _setting(False, parsers.switch, "Load the model again when its files change.")
 
     model_control_mode: str = _setting(
-        "none", values.one_of("none", "explicit", "poll"), "What changes a repository's models: none, explicit or poll."
+        "none",
+        parsers.one_of("none", "explicit", "poll"),
+        "What changes a repository's models: none, explicit or poll.",
     )
-    load_model: tuple[str, ...] = _setting("", values.names, "The models to start with in explicit mode, or *.")
-    repository_poll_secs: float = _setting(15, values.positive, "Seconds between looks at a repository in poll mode.")
-    strict_readiness: bool = _setting(False, values.switch, "Be ready only if every model of a repository has loaded.")
-    exit_on_error: bool = _setting(False, values.switch, "Refuse to start if a model of a repository cannot load.")
+    load_model: tuple[str, ...] = _setting("", parsers.names, "The models to start with in explicit mode, or *.")
+    repository_poll_secs: float = _setting(15, parsers.positive, "Seconds between looks at a repository in poll mode.")
+    strict_readiness: bool = _setting(False, parsers.switch, "Be ready only if every model of a repository has loaded.")
+    exit_on_error: bool = _setting(False, parsers.switch, "Refuse to start if a model of a repository cannot load.")
 
     device: str = _setting("auto", parse_device, "auto, cpu, cuda, cuda:N or tensorrt.")
-    threads: int = _setting("auto", values.count_or_auto, "ONNX Runtime's threads in each worker.")
-    min_gpu_memory: int = _setting(0, values.size, "Refuse to start on a GPU with less memory free.")
+    threads: int = _setting("auto", parsers.count_or_auto, "ONNX Runtime's threads in each worker.")
+    min_gpu_memory: int = _setting(0, parsers.size, "Refuse to start on a GPU with less memory free.")
     shapes: str = _setting("", parse_shapes, "Input shapes to prepare TensorRT engines and CUDA graphs for.")
-    engine_cache: str = _setting("", values.path, "The folder that keeps TensorRT engines.")
-    batch: int | None = _setting("auto", values.batch, "The most rows in a batch, or off, for every acugen.session.")
-    batch_wait: float | None = _setting("auto", values.wait, "Seconds that a batch may wait to fill.")
-    precision: str = _setting("auto", values.one_of("auto", "fp32", "fp16"), "fp32 or fp16, for every acugen.session.")
+    engine_cache: str = _setting("", parsers.path, "The folder that keeps TensorRT engines.")
+    batch: int | None = _setting("auto", parsers.batch, "The most rows in a batch, or off, for every acugen.session.")
+    batch_wait: float | None = _setting("auto", parsers.wait, "Seconds that a batch may wait to fill.")
+    precision: str = _setting("auto", parsers.one_of("auto", "fp32", "fp16"), "fp32 or fp16, for every acugen.session.")
     gpu_instances: int = _setting(
-        Placement.gpu_instances, values.whole(1, 16), "Copies of each graph on a GPU, which work in turn."
+        Placement.gpu_instances, parsers.whole(1, 16), "Copies of each graph on a GPU, which work in turn."
     )
 
-    max_body: int = _setting("64MiB", values.message_size, "The largest request.")
-    max_depth: int = _setting(Limits.depth, values.whole(1, 100), "How deeply a record may contain itself.")
-    max_pixels: int = _setting(Limits.pixels, values.whole(1, 2**40), "Pixels in all the pictures of a request.")
-    max_queue: int = _setting(256, values.whole(0, 65536), "Calls that may wait in a worker; more are refused.")
-    max_connections: int = _setting(512, values.whole(1, 65536), "Connections that a worker holds on each port.")
-    max_connection_age: float = _setting(0, values.number, "Seconds until a gRPC client must reconnect; 0 for never.")
-    timeout: float = _setting(300, values.positive, "Seconds that a call may wait, and then run.")
-    drain_delay: float = _setting(0, values.number, "Seconds to keep accepting calls after SIGTERM.")
-    drain_timeout: float = _setting(25, values.number, "Seconds that the calls under way then have to finish.")
+    max_body: int = _setting("64MiB", parsers.message_size, "The largest request.")
+    max_depth: int = _setting(Limits.depth, parsers.whole(1, 100), "How deeply a record may contain itself.")
+    max_pixels: int = _setting(Limits.pixels, parsers.whole(1, 2**40), "Pixels in all the pictures of a request.")
+    max_queue: int = _setting(256, parsers.whole(0, 65536), "Calls that may wait in a worker; more are refused.")
+    max_connections: int = _setting(512, parsers.whole(1, 65536), "Connections that a worker holds on each port.")
+    max_connection_age: float = _setting(0, parsers.number, "Seconds until a gRPC client must reconnect; 0 for never.")
+    timeout: float = _setting(300, parsers.positive, "Seconds that a call may wait, and then run.")
+    drain_delay: float = _setting(0, parsers.number, "Seconds to keep accepting calls after SIGTERM.")
+    drain_timeout: float = _setting(25, parsers.number, "Seconds that the calls under way then have to finish.")
 
-    api_keys_file: str = _setting("", values.file, "A file of API keys, one a line. ACUGEN_API_KEYS lists keys too.")
-    rate_limit: float = _setting(0, values.number, "Calls a second for each key; 0 for no limit.")
-    rate_burst: int = _setting("auto", values.count_or_auto, "Calls that a key may make at once: a second's worth.")
-    tls_cert: str = _setting("", values.file, "A PEM certificate chain, which turns on TLS for both ports.")
-    tls_key: str = _setting("", values.file, "Its PEM private key.")
-    cors: tuple[str, ...] = _setting("", values.origins, "Origins whose pages may call the service, or *.")
-    no_ui: bool = _setting(False, values.switch, "Leave out the playground.")
+    api_keys_file: str = _setting("", parsers.file, "A file of API keys, one a line. ACUGEN_API_KEYS lists keys too.")
+    rate_limit: float = _setting(0, parsers.number, "Calls a second for each key; 0 for no limit.")
+    rate_burst: int = _setting("auto", parsers.count_or_auto, "Calls that a key may make at once: a second's worth.")
+    tls_cert: str = _setting("", parsers.file, "A PEM certificate chain, which turns on TLS for both ports.")
+    tls_key: str = _setting("", parsers.file, "Its PEM private key.")
+    cors: tuple[str, ...] = _setting("", parsers.origins, "Origins whose pages may call the service, or *.")
+    no_ui: bool = _setting(False, parsers.switch, "Leave out the playground.")
 
-    log_format: str = _setting("text", values.one_of("text", "json"), "text or json.")
-    access_log: bool = _setting(False, values.switch, "Log every call.")
-    traces: bool = _setting(False, values.switch, "Send OpenTelemetry traces, as the OTEL_* variables say.")
-    debug: bool = _setting(False, values.switch, "Send callers the traceback of a failure.")
+    log_format: str = _setting("text", parsers.one_of("text", "json"), "text or json.")
+    access_log: bool = _setting(False, parsers.switch, "Log every call.")
+    traces: bool = _setting(False, parsers.switch, "Send OpenTelemetry traces, as the OTEL_* variables say.")
+    debug: bool = _setting(False, parsers.switch, "Send callers the traceback of a failure.")
 
     @classmethod
     def read(cls, tuned: Mapping[str, str] = {}, /, **options: str | None) -> Self:
@@ -114,3 +126,46 @@ def _tuned_name(setting: str) -> str:
 
 def variable_name(setting: str) -> str:
     return f"ACUGEN_{setting.upper()}"
+
+
+def check_tls(settings: Settings) -> None:
+    if bool(settings.tls_cert) != bool(settings.tls_key):
+        raise BadSetting("TLS needs both a certificate and its key", "Give --tls-cert and --tls-key.")
+    if not settings.tls_cert:
+        return
+    import ssl
+
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+    except OSError as error:
+        raise BadSetting(
+            f"the certificate and key cannot be used: {error.strerror}",
+            "Give readable PEM files that belong together, the key with no passphrase.",
+            settings.tls_cert,
+        ) from None
+
+
+def tuned_path(model: Path) -> Path:
+    return model.parent / (model.name + TUNED_SUFFIX)
+
+
+def read_tuned(model: Path) -> dict[str, str]:
+    """Each option's text, as a flag would give it."""
+    path = tuned_path(model)
+    if not path.is_file():
+        return {}
+    remedy = "Delete the file; `acugen tune` will write another."
+    try:
+        stored = json.loads(decode_text(path.read_bytes()))
+        version, options = stored["version"], {name: str(value) for name, value in stored["options"].items()}
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise ModelError(f"these tuned settings cannot be read: {error!r}", remedy, str(path)) from None
+    if version != _TUNED_FORMAT:
+        raise ModelError(f"these tuned settings have format {version!r}", "Upgrade acugen.", str(path))
+    if unknown := options.keys() - TUNABLE:
+        raise ModelError(f"{min(unknown)!r} is not one of {', '.join(TUNABLE)}", remedy, str(path))
+    return options
+
+
+def tuned_bytes(options: Mapping[str, str]) -> bytes:
+    return json.dumps({"version": _TUNED_FORMAT, "options": dict(options)}, indent=2).encode() + b"\n"

@@ -16,9 +16,9 @@ from acugen.bench.load.fleet import Fleet
 from acugen.bench.workload import the_one
 from acugen.errors import Diagnostic
 from acugen.inference.device import CPU, CUDA
-from acugen.repository.config import ModelConfig, config_text, read_config
-from acugen.repository.layout import CONFIG, list_models
 from acugen.runtime.arguments import BadArgument
+from acugen.triton.config import ModelConfig, config_text, read_config
+from acugen.triton.layout import CONFIG, list_models
 from acugen.tune.settings import BATCHES, Setting, Space
 from acugen.tune.subjects import UNTUNED, Launch
 

@@ -8,8 +8,7 @@ from typing import Protocol
 
 from acugen.bench.load.calls import Address
 from acugen.bench.load.fleet import Fleet
-from acugen.serve.settings import Settings
-from acugen.serve.tuned import TUNABLE
+from acugen.serve.settings import TUNABLE, Settings
 from acugen.tune.settings import Setting, Space
 
 # As flags, these overrule the environment and the last tuning.

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from acugen.repository.config import read_config
+from acugen.triton.config import read_config
 from tests.graph.helpers import LFS_POINTER, TRACED, files_in, shapes_of
 from tests.inference.graphs import reference
 from tests.support import library

@@ -11,7 +11,7 @@ from PIL import Image
 from acugen.graph.configs import config_for
 from acugen.graph.ports import Signature
 from acugen.graph.reading import read_graph
-from acugen.repository.config import config_text
+from acugen.triton.config import config_text
 from tests.samples.support import CAT, SAMPLES
 from tests.support import lacking, library, program, serving
 

@@ -108,7 +108,7 @@ RUNS = {
 # `acugen tune` would choose by this machine's speed, so its writer is called directly.
 TUNE = """
 import sys
-from acugen.serve.tuned import tuned_bytes
+from acugen.serve.settings import tuned_bytes
 options = dict(workers="2", threads="1", batch="8", batch_wait="0.001", gpu_instances="2", precision="fp16")
 sys.stdout.buffer.write(tuned_bytes(options))
 """

@@ -3,8 +3,8 @@ import codecs
 import pytest
 
 from acugen.errors import ModelError
-from acugen.repository import layout
-from acugen.repository.config import chosen_versions, config_text, model_file, read_config
+from acugen.triton import layout
+from acugen.triton.config import chosen_versions, config_text, model_file, read_config
 
 TEXT = """\
 # café

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from acugen.errors import ModelError
-from acugen.repository.catalog import Catalog
-from acugen.repository.datatypes import from_bf16, to_bf16
-from acugen.repository.layout import ModelFolder
-from acugen.repository.loading import load
-from acugen.repository.plans import Plan, find_models, read_plan
-from acugen.repository.statistics import Tally
+from acugen.triton.catalog import Catalog
+from acugen.triton.layout import ModelDirectory
+from acugen.triton.loading import load
+from acugen.triton.plans import LoadPlan, find_models, read_plan
+from acugen.triton.statistics import Statistics
+from acugen.triton.tensors import from_bf16, to_bf16
 from tests.repository.models import DOUBLE, add_model
 from tests.support import PATIENCE, library
 
@@ -22,8 +22,8 @@ BATCHING = "max_batch_size: 4 dynamic_batching { max_queue_delay_microseconds: 1
 
 
 def loaded(folder):
-    (version,) = read_plan(ModelFolder(folder)).versions
-    return load(version, Tally.unshared())
+    (version,) = read_plan(ModelDirectory(folder)).versions
+    return load(version, Statistics.unshared())
 
 
 def run(model, rows=1, **tensors):
@@ -165,7 +165,7 @@ def test_a_model_that_cannot_load_says_what_to_do(tmp_path, graph, config, file,
 def test_what_cannot_be_read_is_named(tmp_path, monkeypatch, closed):
     add_model(tmp_path, "m")
     monkeypatch.setattr("os.access", lambda path, mode: path != tmp_path / closed)  # root can read anything
-    catalog = Catalog(lambda version: load(version, Tally.unshared()))
+    catalog = Catalog(lambda version: load(version, Statistics.unshared()))
     catalog.commit(read_plan(find_models([tmp_path])["m"]))
     assert catalog.entries["m"].faults[0].startswith(f"{tmp_path / closed}: it cannot be read")
 
@@ -187,11 +187,11 @@ def test_labels_keep_their_places(tmp_path, content):
 
 
 def test_an_unloaded_model_is_freed_at_once(tmp_path):
-    catalog = Catalog(lambda version: load(version, Tally.unshared()))
-    catalog.commit(read_plan(ModelFolder(add_model(tmp_path, "m"))))
+    catalog = Catalog(lambda version: load(version, Statistics.unshared()))
+    catalog.commit(read_plan(ModelDirectory(add_model(tmp_path, "m"))))
     run(catalog.entries["m"].ready["1"], x=ROW)
     backend = weakref.ref(catalog.entries["m"].ready["1"].backend)
-    catalog.commit(Plan("m"))
+    catalog.commit(LoadPlan("m"))
     assert backend() is None
 
 

@@ -4,8 +4,7 @@ import pytest
 
 from acugen.bundle.survey import survey
 from acugen.errors import Diagnostic
-from acugen.serve.settings import Settings
-from acugen.serve.tuned import read_tuned, tuned_bytes, tuned_path
+from acugen.serve.settings import Settings, read_tuned, tuned_bytes, tuned_path
 from tests.inference.graphs import DOUBLE, write_graph
 from tests.support import serving
 

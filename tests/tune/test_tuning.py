@@ -12,9 +12,9 @@ from acugen.bench.load.fleet import Fleet
 from acugen.bench.measuring import Pace
 from acugen.bench.workload import Choices
 from acugen.errors import Diagnostic
-from acugen.repository.config import read_config
 from acugen.runtime.arguments import BadArgument
-from acugen.serve.tuned import read_tuned
+from acugen.serve.settings import read_tuned
+from acugen.triton.config import read_config
 from acugen.tune.model_file import ModelFile
 from acugen.tune.repository_model import RepositoryModel, configured
 from acugen.tune.rig import OutOfTime, Rig, Terms

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
-from acugen.repository.datatypes import DTYPES
-from acugen.v2.service_proto import SERVICE
+from acugen.triton.service_proto import SERVICE
+from acugen.triton.tensors import DTYPES
 from tests.support import PATIENCE, library, program
 from tests.v2.conftest import TYPES, client_input, grpc_client
 
@@ -159,7 +159,7 @@ def test_our_definitions_are_tritons():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("order", ["tritonclient.grpc, acugen.v2.over_grpc", "acugen.v2.over_grpc, tritonclient.grpc"])
+@pytest.mark.parametrize("order", ["tritonclient.grpc, acugen.triton.grpc", "acugen.triton.grpc, tritonclient.grpc"])
 def test_both_import_in_either_order(order):
     library("tritonclient")
     subprocess.run([sys.executable, "-c", f"import {order}"], check=True)

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from acugen.serve.settings import BadSetting
-from acugen.serve.triton_options import read_command_line
+from acugen.serve.triton.options import read_command_line
 from tests.repository.models import add_model, tensor, times
 from tests.support import PATIENCE, acugen, running, serving
 from tests.v2.conftest import grpc_client, infer, post

@@ -132,8 +132,8 @@ def test_calls_reach_the_log_and_the_metrics(server):
 @pytest.mark.parametrize(
     ("module", "absent"),
     [
-        ("acugen.serve.v2_http, acugen.v2.functions", "grpc granian flask onnx onnxruntime"),
-        ("acugen.serve.worker", "numpy acugen.v2"),
+        ("acugen.serve.http.v2, acugen.triton.backends.functions", "grpc granian flask onnx onnxruntime"),
+        ("acugen.serve.supervisor.worker", "numpy acugen.v2"),
     ],
 )
 def test_imports_stay_light(module, absent):

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 from PIL import Image
 
-from acugen.repository.datatypes import DTYPES
-from acugen.repository.statistics import Tally
-from acugen.v2.functions import Function
+from acugen.triton.backends.functions import FunctionModel
+from acugen.triton.statistics import Statistics
+from acugen.triton.tensors import DTYPES
 from acugen.wire.codecs.base import Mismatch
 from tests import graphs
 from tests.repository.models import tensor
@@ -99,7 +99,7 @@ def test_lists_are_axes(functions):
 def test_any_value_survives_being_a_tensor(kind, data):
     model = local_model(echo_source([kind]))
     value = data.draw(kind.values(model.loaded.classes))
-    echo = Function("echo", model.endpoints["echo0"], model.loaded.contract, Tally.unshared())
+    echo = FunctionModel("echo", model.endpoints["echo0"], model.loaded.contract, Statistics.unshared())
     try:
         tensors = echo.run({"x": value}, list(echo.outputs), 1)
     except Mismatch as mismatch:
@@ -120,7 +120,7 @@ def test_a_raw_acumos_body_is_one_element():
         def shout(text: Text) -> Text:
             return text.upper()
         model = Model(shout=shout)""")
-    shout = Function("shout", model.endpoints["shout"], model.loaded.contract, Tally.unshared())
+    shout = FunctionModel("shout", model.endpoints["shout"], model.loaded.contract, Statistics.unshared())
     arguments = shout.arguments({"value": np.array([b"hi"], object)})
     assert shout.run(arguments, ["value"], 1)["value"].tolist() == [b"HI"]
 

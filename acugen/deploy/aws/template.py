@@ -8,8 +8,8 @@ from acugen.deploy.aws.contents import HANDLER
 from acugen.deploy.aws.limits import Sizing
 from acugen.deploy.aws.zip_package import PYTHON
 from acugen.image.plan import Platform
+from acugen.serve.http.problems import problem
 from acugen.serve.lambda_weights import Weights
-from acugen.serve.problems import problem
 from acugen.templates import render
 from acugen.wire import media
 from acugen.wire.errors import RateLimited, Timeout, Unauthorized

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from flask import Flask, Response, request
 
-from acugen.serve.accept import best_match
 from acugen.serve.playground.examples import Examples
-from acugen.serve.service import Service
+from acugen.serve.service import ModelService
 from acugen.wire import media
+from acugen.wire.media import best_match
 
 _HTML = "text/html"
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -25,7 +25,7 @@ _POLICY = (
 )
 
 
-def add_playground(app: Flask, service: Service, examples: Callable[[], Examples]) -> None:
+def add_playground(app: Flask, service: ModelService, examples: Callable[[], Examples]) -> None:
     """Call this before adding the check of keys, which the page and its files get ahead of."""
     app.before_request(lambda: public_file(request.path))
 
@@ -43,7 +43,7 @@ def add_playground(app: Flask, service: Service, examples: Callable[[], Examples
         return Response(json.dumps(described), mimetype=media.JSON, headers={"Cache-Control": "no-store"})
 
 
-def _reach(service: Service) -> dict[str, object]:
+def _reach(service: ModelService) -> dict[str, object]:
     """How this caller's own code can call. A hub has no gRPC port, and wants a token where a browser has a session."""
     settings, is_on_hub = service.settings, "X-Forwarded-Prefix" in request.headers
     grpc = {"port": settings.grpc_port, "tls": bool(settings.tls_cert)}

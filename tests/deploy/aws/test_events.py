@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from acugen.serve.lambda_events import MAX_PAYLOAD, handler_for
+from acugen.serve.aws_lambda import MAX_PAYLOAD, handler_for
 from tests.deploy.aws.events import KINDS, Answer, function_url, http_api, rest
 
 CONTEXT = SimpleNamespace(aws_request_id="from-lambda")

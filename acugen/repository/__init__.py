@@ -1,1 +1,0 @@
-"""Triton model repositories: their layout, their configs, and the models in them."""

@@ -1,0 +1,1 @@
+"""The server's processes: a supervisor, and the workers that it keeps running."""

@@ -1,0 +1,266 @@
+"""Starts the workers and keeps them running. It never imports the model: thread pools do not survive a fork."""
+
+import contextlib
+import math
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from acugen.errors import Diagnostic
+from acugen.runtime.admission import MAX_CONCURRENCY
+from acugen.serve import ports
+from acugen.serve.assignment import Assignment, Order, StartupReport, shared_floats
+from acugen.serve.logs import log
+
+if TYPE_CHECKING:
+    from acugen.serve.triton.controller import RepositoryController, RepositoryState
+
+
+_BOOTSTRAP = """\
+import sys
+sys.path[:], sys.argv[1:] = sys.argv[1:], []
+import signal
+signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the whole group; the supervisor decides what follows
+from acugen.serve.supervisor.worker import main
+main()
+"""
+
+_TICK = 0.1
+_RETRY_SECONDS = 2.0
+_RESPONSE_SECONDS = 2.0  # for a worker to act on an order, before it counts as frozen
+
+_CODE = (".py", ".acugen.lock")
+_WEIGHTS = (".onnx", ".data", ".pt", ".pth", ".safetensors", ".pkl", ".joblib", ".npy", ".npz")
+# A folder with one of these is an environment or a generated service.
+_FOREIGN = {"pyvenv.cfg", "conda-meta", ".acugen-files.json"}
+_DEEPEST = 4
+
+
+class WorkerHandle:
+    def __init__(self, assignment: Assignment, number: int, briefing: "RepositoryState | None" = None) -> None:
+        self.listing = ""  # of its methods, once it is ready
+        self.deadline = math.inf  # once it is told to stop
+        self._report, clocks = StartupReport(), shared_floats(MAX_CONCURRENCY)
+        self._clocks = clocks.floats()
+        shared = (assignment.buckets, assignment.counters, assignment.statistics, self._report.memory, clocks)
+        self.process = subprocess.Popen(
+            [sys.executable, "-c", _BOOTSTRAP, *sys.path],
+            stdin=subprocess.PIPE,
+            pass_fds=[descriptor for each in (*shared, briefing) if each for descriptor in each.descriptors],
+        )
+        self._send(pickle.dumps((assignment, number, self._report, clocks, briefing)))
+        self._report.memory.release()
+        clocks.release()
+
+    @property
+    def is_alive(self) -> bool:
+        return self.process.poll() is None
+
+    def hear(self) -> Diagnostic | None:
+        """Takes its report, if there is one. Returns why it has ended, if it has."""
+        status = self.process.poll()  # asked first, so that last words are never missed
+        if not self.listing and (report := self._report.read()):
+            if isinstance(report, Diagnostic):
+                self.kill()
+                return report
+            self.listing = report
+        if status is None:
+            return None
+        self.kill()
+        how = f"exited with status {status}" if status >= 0 else f"ended by a signal ({signal.strsignal(-status)})"
+        return Diagnostic(f"worker {self.process.pid} {how}", "It may have run out of memory." * (status == -9))
+
+    def longest_call(self) -> float:
+        now = time.monotonic()
+        began: float = min(filter(None, self._clocks), default=now)
+        return now - began
+
+    def tell(self, order: Order) -> None:
+        self._send(order.value)
+
+    def kill(self) -> None:
+        with contextlib.suppress(OSError), self.process:  # leaving closes the pipe, and waits
+            self.process.kill()
+
+    def _send(self, message: bytes) -> None:
+        assert self.process.stdin
+        with contextlib.suppress(OSError, ValueError):  # it has ended, which `hear` will tell
+            self.process.stdin.write(message)
+            self.process.stdin.flush()
+
+
+class Supervisor:
+    def __init__(self, assignment: Assignment, keeper: "RepositoryController | None" = None) -> None:
+        self.assignment = assignment
+        self.keeper = keeper
+        self.settings = assignment.settings
+        self.watcher = FileWatcher(assignment.model) if self.settings.reload else None
+        self.workers: dict[int, WorkerHandle] = {}
+        self.outdated: list[WorkerHandle] = []  # they serve until the edited model is ready
+        self.leaving: list[WorkerHandle] = []
+        self.has_been_ready = False
+        self.next_start = 0.0
+        self.signals = 0
+
+    def run(self) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._count_signal)
+        try:
+            while not self.signals:
+                self._start_workers()
+                self._wait()
+                was_loading = not all(worker.listing for worker in self.workers.values())
+                self._check_workers()
+                if self.watcher and self.watcher.has_changed(was_loading):
+                    self._reload()
+            self._drain()
+        finally:
+            for worker in self._everyone():
+                worker.kill()
+
+    def _count_signal(self, *_: object) -> None:
+        self.signals += 1
+
+    def _everyone(self) -> list[WorkerHandle]:
+        return [*self.workers.values(), *self.outdated, *self.leaving]
+
+    def _start_workers(self) -> None:
+        if time.monotonic() >= self.next_start and (ports.CAN_SHARE or not self.leaving):
+            for number in range(self.settings.workers):
+                if number not in self.workers:
+                    self.workers[number] = self._start_worker(number)
+
+    def _start_worker(self, number: int) -> WorkerHandle:
+        if not self.keeper:
+            return WorkerHandle(self.assignment, number)
+        with self.keeper.briefing(is_first_start=not self.has_been_ready) as briefing:
+            return WorkerHandle(self.assignment, number, briefing)
+
+    def _wait(self) -> None:
+        """Lets a moment pass, then ends the leavers whose time is up."""
+        is_settled = not self.leaving and all(worker.listing for worker in self.workers.values())
+        time.sleep(_TICK if is_settled else _TICK / 10)
+        for worker in list(self.leaving):
+            is_frozen = worker.longest_call() > self.settings.timeout + _RESPONSE_SECONDS
+            if is_frozen or not worker.is_alive or time.monotonic() > worker.deadline:
+                worker.kill()
+                self.leaving.remove(worker)
+
+    def _check_workers(self) -> None:
+        for number, worker in list(self.workers.items()):
+            if (ending := worker.hear()) and not self.signals:
+                self._replace(number, ending)
+                return
+            if worker.longest_call() > self.settings.timeout:
+                # No thread can be stopped from outside, so the call ends only with its process.
+                log.error("a call ran past %g s (--timeout); replacing its worker", self.settings.timeout)
+                self._dismiss(self.workers.pop(number), Order.ABANDON)
+        if not self.has_been_ready and self.workers and all(worker.listing for worker in self.workers.values()):
+            self._announce()
+
+    def _replace(self, number: int, ending: Diagnostic) -> None:
+        worker = self.workers.pop(number)
+        if self.has_been_ready:
+            log.error("%s\nStarting another worker.", ending)
+            self.next_start = time.monotonic() + (0 if worker.listing else _RETRY_SECONDS)
+        elif self.watcher:
+            log.error("%s\nWaiting for the next edit.", ending)
+            self._dismiss_workers()
+            self.next_start = math.inf
+        else:
+            raise ending
+
+    def _announce(self) -> None:
+        self.has_been_ready = True
+        self._dismiss_outdated()
+        settings, secure = self.settings, "s" * bool(self.settings.tls_cert)
+        http, grpc = (ports.authority(settings.host, port) for port in (settings.port, settings.grpc_port))
+        listing = next(iter(self.workers.values())).listing
+        if settings.metrics_port:
+            listing += f"\nMetrics at http{secure}://{ports.authority(settings.host, settings.metrics_port)}/metrics"
+        log.info("%s\nReady at http%s://%s and grpc%s://%s", listing, secure, http, secure, grpc)
+
+    def _reload(self) -> None:
+        log.info("A file changed; loading the model again.")
+        if self.has_been_ready and ports.CAN_SHARE:
+            self.outdated += self.workers.values()
+            self.workers.clear()
+        self._dismiss_workers()
+        for memory in filter(None, (self.assignment.counters, self.assignment.statistics)):
+            memory.clear()  # they go by the methods' order
+        self.has_been_ready, self.next_start = False, 0
+
+    def _drain(self) -> None:
+        """A load balancer needs time to notice that we are not ready. A second signal cuts all this short."""
+        log.info("Stopping.")
+        for number, worker in list(self.workers.items()):
+            if worker.hear() or not worker.listing:
+                self._dismiss(self.workers.pop(number), Order.DRAIN)
+            else:
+                worker.tell(Order.FAIL_READINESS)
+        until = time.monotonic() + self.settings.drain_delay
+        while self.workers and self.signals < 2 and time.monotonic() < until:
+            time.sleep(_TICK)
+        self._dismiss_workers()
+        self._dismiss_outdated()
+        while self.leaving and self.signals < 2:
+            self._wait()
+
+    def _dismiss_workers(self) -> None:
+        while self.workers:
+            self._dismiss(self.workers.popitem()[1], Order.DRAIN)
+
+    def _dismiss_outdated(self) -> None:
+        while self.outdated:
+            self._dismiss(self.outdated.pop(), Order.DRAIN)
+
+    def _dismiss(self, worker: WorkerHandle, order: Order) -> None:
+        worker.tell(order)
+        if not worker.listing:  # it reads no order while it loads
+            worker.process.terminate()
+        worker.deadline = time.monotonic() + self.settings.drain_timeout + _RESPONSE_SECONDS
+        self.leaving.append(worker)
+
+
+class FileWatcher:
+    def __init__(self, model: Path) -> None:
+        self.model = model
+        self.seen = self._look()
+
+    def has_changed(self, is_loading: bool) -> bool:
+        """A model may write its weights as it loads, which is no reason to load it again."""
+        before, self.seen = self.seen, self._look()
+        changed = {path for path, _ in before.items() ^ self.seen.items()}
+        return any(map(self._is_code, changed)) if is_loading else bool(changed)
+
+    def _is_code(self, path: str) -> bool:
+        return path.lower().endswith(_CODE) or path == str(self.model)
+
+    def _look(self) -> dict[str, tuple[int, int]]:
+        states = {}
+        for path in _files(self.model.parent, 0):
+            if self._is_code(path) or path.lower().endswith(_WEIGHTS):
+                with contextlib.suppress(OSError):  # an editor may be replacing it
+                    status = Path(path).stat()
+                    states[path] = status.st_mtime_ns, status.st_size
+        return states
+
+
+def _files(folder: str | Path, depth: int) -> Iterator[str]:
+    try:
+        entries = list(os.scandir(folder))
+    except OSError:
+        return
+    if depth and any(entry.name in _FOREIGN for entry in entries):
+        return
+    for entry in entries:
+        if not entry.is_dir():
+            yield entry.path
+        elif depth < _DEEPEST and not entry.name.startswith((".", "__", "node_modules")):
+            yield from _files(entry.path, depth + 1)

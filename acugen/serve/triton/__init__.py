@@ -1,0 +1,1 @@
+"""Serving a model repository, and Triton's command line."""

@@ -1,0 +1,93 @@
+"""A worker's service of a model repository."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from acugen.errors import ModelError
+from acugen.inference import host
+from acugen.serve.assignment import Assignment, SharedMemory
+from acugen.serve.service import Service
+from acugen.serve.triton.controller import COMMIT, PREPARE, ControlChannel, RepositoryState
+from acugen.triton.catalog import Catalog, InferenceProtocol
+from acugen.triton.loading import load
+from acugen.triton.plans import LoadPlan
+
+# Triton's own counters, which its users' dashboards and autoscalers name: for each, its stage of the statistics.
+_DURATIONS = {"request": "success", "queue": "queue"} | {
+    stage: stage for stage in ("compute_input", "compute_infer", "compute_output")
+}
+
+
+class RepositoryService(Service):
+    """Making one loads the models."""
+
+    def __init__(self, assignment: Assignment, worker: int, clocks: SharedMemory, briefing: RepositoryState) -> None:
+        super().__init__(assignment, worker)
+        host.expect_loads()
+        self._start_tracing(assignment.model.name)
+        self._admit_calls([], clocks)
+        self._catalog = Catalog(lambda version: load(version, self._tally(version.slot)))
+        for plan in briefing.plans:
+            self._commit(plan)
+        if briefing.exit_on_error and (faults := self._faults()):
+            raise ModelError("\n".join(faults), "Leave out --exit-on-error to serve the other models.")
+        host.settle()
+        line = ControlChannel(briefing.descriptors) if briefing.descriptors else None
+        if line:
+            line.obey({PREPARE: self._catalog.prepare, COMMIT: self._commit})
+        control = line.ask if line and self.settings.model_control_mode == "explicit" else None
+        self._v2 = InferenceProtocol(lambda: self._catalog.entries, self.is_ready, briefing.repositories, control)
+
+    @property
+    def v2(self) -> InferenceProtocol:
+        return self._v2
+
+    def is_ready(self) -> bool:
+        return super().is_ready() and not (self.settings.strict_readiness and self._faults())
+
+    def listing(self) -> str:
+        rows = self.v2.index(only_ready=False)
+        width = max((len(row["name"]) for row in rows), default=0)
+        lines = []
+        for row in rows:
+            lines.append(f"  {row['name']:{width}}  {row.get('version', '-'):2} {row.get('state', 'not loaded')}")
+            lines += (f"      {line}" for line in row.get("reason", "").splitlines())
+        return "\n".join(["Models on /v2:", *lines]) if rows else "The repository has no models yet."
+
+    def exposition(self) -> bytes:
+        from prometheus_client import generate_latest
+
+        return super().exposition() + generate_latest(self)
+
+    def collect(self) -> Iterator[Any]:
+        from prometheus_client.core import UnknownMetricFamily  # as a counter, each name would gain a suffix
+
+        families: dict[str, Any] = {}
+        for report in self.v2.statistics():
+            for name, value in _triton_counters(report).items():
+                family = UnknownMetricFamily(
+                    f"nv_inference_{name}", "As Triton counts it.", labels=["model", "version"]
+                )
+                families.setdefault(name, family).add_metric([report["name"], report["version"]], value)
+        yield from families.values()
+
+    def _commit(self, plan: LoadPlan) -> Mapping[str, str]:
+        self.metrics.add_method(plan.name, plan.slot)
+        failures = self._catalog.commit(plan)
+        models = (model for entry in self._catalog.entries.values() for model in entry.ready.values())
+        self.invoker.admission.widen(sum(model.concurrency for model in models))
+        return failures
+
+    def _faults(self) -> list[str]:
+        return [fault for entry in self._catalog.entries.values() for fault in entry.faults]
+
+
+def _triton_counters(report: Mapping[str, Any]) -> dict[str, int]:
+    stages = report["inference_stats"]
+    return {
+        "request_success": stages["success"]["count"],
+        "request_failure": stages["fail"]["count"],
+        "count": report["inference_count"],
+        "exec_count": report["execution_count"],
+        **{f"{name}_duration_us": stages[stage]["ns"] // 1000 for name, stage in _DURATIONS.items()},
+    }

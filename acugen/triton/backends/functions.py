@@ -1,0 +1,211 @@
+"""A model file on /v2: each method is a model of its own, and a bare graph keeps its own names.
+
+Each parameter, and each field of a result, is a tensor. The function's own codecs still check every value.
+"""
+
+import abc
+import contextlib
+import dataclasses
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from acugen.errors import ModelError
+from acugen.runtime.endpoints import Endpoint
+from acugen.runtime.loader import LoadedModel
+from acugen.runtime.onnx_model import OnnxModel
+from acugen.triton import tensors
+from acugen.triton.backends.base import ConfiguredModel
+from acugen.triton.catalog import CatalogEntry
+from acugen.triton.config import ModelConfig
+from acugen.triton.servable import FREE, Servable, Tensors, TensorSpec
+from acugen.triton.statistics import Statistics
+from acugen.triton.tensors import DATATYPES, DTYPES, Array, objects
+from acugen.wire.bodies import Body, RawSide, parse_json
+from acugen.wire.codecs.base import UNSET, Codec, Mismatch
+from acugen.wire.codecs.scalars import from_base64
+from acugen.wire.codecs.tensor_lists import to_lists
+from acugen.wire.layout import present_type
+from acugen.wire.nodes import Contract, Enum, Field, ListOf, Named, Picture, Scalar, Tensor, Type
+
+_RAW = "value"  # the one tensor of a body that stands outside protobuf
+
+
+class TensorField(abc.ABC):
+    spec: TensorSpec
+
+    @abc.abstractmethod
+    def to_data(self, array: Array) -> Any:
+        """As the field's codec reads it from JSON."""
+
+    @abc.abstractmethod
+    def from_value(self, codec: Codec, value: Any) -> Array: ...
+
+
+def _tensor_field(field: Field, contract: Contract) -> TensorField:
+    node, axes = present_type(field), 0
+    if isinstance(node, Tensor):
+        return _ArrayField(field, node)
+    while isinstance(node, ListOf):
+        node, axes = node.item, axes + 1
+    kind = _kind(node, contract)
+    return _ScalarsField(field, kind, axes * (kind != "json"))
+
+
+class _ArrayField(TensorField):
+    def __init__(self, field: Field, node: Tensor) -> None:
+        self._is_scalar = node.shape == ()
+        shape = None if node.shape is None else tuple(n if isinstance(n, int) else FREE for n in node.shape) or (1,)
+        self.spec = TensorSpec(field.name, _datatype(node.dtype) if node.dtype else "", shape, not field.is_required)
+
+    def to_data(self, array: Array) -> Any:
+        datatype = DATATYPES[array.dtype]
+        return {
+            "dtype": "string" if datatype == "BYTES" else array.dtype.name,
+            "shape": [] if self._is_scalar and array.size == 1 else list(array.shape),
+            "data": tensors.to_raw(datatype, array),
+        }
+
+    def from_value(self, codec: Codec, value: Any) -> Array:
+        packed = codec.to_proto(value)
+        shape = (1,) if self._is_scalar else packed["shape"]
+        return tensors.from_raw(self.spec.name, _datatype(packed["dtype"]), shape, packed["data"])
+
+
+class _ScalarsField(TensorField):
+    """One value, or lists of them. Whatever is no number, text or bytes is one value too: its JSON."""
+
+    def __init__(self, field: Field, kind: str, axes: int) -> None:
+        self._kind, self._axes = kind, axes
+        self.spec = TensorSpec(field.name, _datatype(kind), (FREE,) * axes or (1,), not field.is_required)
+
+    def to_data(self, array: Array) -> Any:
+        if not self._axes and array.size != 1:
+            raise Mismatch(f"expected one element, got the shape {list(array.shape)}")
+        array = array if self._axes else array.reshape(())
+        if self._kind == "json":
+            return parse_json(array.item())
+        return to_lists(tensors.decoded(self.spec.name, array) if self._kind == "string" else array)
+
+    def from_value(self, codec: Codec, value: Any) -> Array:
+        if self._kind == "bytes" and not self._axes:  # which may be large, so it is spared base64
+            return tensors.objects([codec.to_proto(value)])
+        data = codec.to_json(value)
+        if self._kind == "json":
+            return tensors.objects([json.dumps(data, ensure_ascii=False).encode()])
+        items = np.array(data if self._axes else [data], object)
+        if any(type(item) is list for item in items.flat):
+            raise Mismatch("lists of unequal length make no tensor")
+        items = items.reshape(items.shape + (0,) * (self._axes - items.ndim))
+        if self._kind not in ("string", "bytes"):
+            return items.astype(DTYPES[self.spec.datatype])  # which also reads the numbers that JSON spells as text
+        convert = from_base64 if self._kind == "bytes" else str.encode
+        return tensors.objects(list(map(convert, items.flat))).reshape(items.shape)
+
+
+def _kind(node: Type, contract: Contract) -> str:
+    if isinstance(node, Named) and isinstance(enum := contract.definitions[node.name], Enum):
+        is_text = enum.kind == "members" or all(isinstance(choice.value, str) for choice in enum.choices)
+        return "string" if is_text else "json"
+    return node.kind if isinstance(node, Scalar) else "bytes" if isinstance(node, Picture) else "json"
+
+
+def _datatype(kind: str) -> str:
+    return "BYTES" if kind in ("string", "bytes", "json") else DATATYPES[np.dtype(kind)]
+
+
+def entries_of(
+    loaded: LoadedModel, endpoints: Mapping[str, Endpoint], tally: Callable[[int], Statistics]
+) -> dict[str, CatalogEntry]:
+    contract = loaded.contract
+    if isinstance(loaded.model, OnnxModel):
+        return {contract.name: _graph(contract.name, loaded.model, tally(0))}
+    named = dict(endpoints)
+    if len(endpoints) == 1:  # it goes by the model's name too
+        (named[contract.name],) = endpoints.values()
+    return {
+        name: CatalogEntry({"1": FunctionModel(name, named[name], contract, tally(n))}) for n, name in enumerate(named)
+    }
+
+
+def _graph(name: str, model: OnnxModel, tally: Statistics) -> CatalogEntry:
+    from acugen.triton.backends.onnx import OnnxBackend  # which needs ONNX Runtime
+
+    try:
+        served = ConfiguredModel(ModelConfig(name=name), OnnxBackend(model.session, model.session), tally)
+    except ModelError as error:
+        return CatalogEntry(unavailable={"1": str(error)})
+    (served.method,) = model.methods
+    return CatalogEntry({"1": served})
+
+
+class FunctionModel(Servable):
+    def __init__(self, name: str, endpoint: Endpoint, contract: Contract, tally: Statistics) -> None:
+        self.name, self.method, self.tally = name, endpoint.method.name, tally
+        self.streams = endpoint.method.streams
+        self._endpoint = endpoint
+        self._inputs, self._outputs = _fields(endpoint.request, contract), _fields(endpoint.response, contract)
+        # The codecs check the shapes, in their own words.
+        self.inputs = {name: dataclasses.replace(each.spec, shape=None) for name, each in self._inputs.items()}
+        self.outputs: dict[str, TensorSpec] = {name: each.spec for name, each in self._outputs.items()}
+        self.config = ModelConfig(name=name, backend="python", version_policy={"latest": {"num_versions": 1}})
+        for entries, fields in ((self.config.input, self._inputs), (self.config.output, self._outputs)):
+            for each in fields.values():
+                each.spec.describe(entries.add(), batches=False)
+        if self.streams:
+            self.config.model_transaction_policy.decoupled = True
+
+    def arguments(self, tensors: Tensors) -> Any:
+        data = {}
+        for name, array in tensors.items():
+            with _inside(name):
+                data[name] = self._inputs[name].to_data(array)
+        request = self._endpoint.request
+        return request.from_bytes(data[_RAW]) if isinstance(request, RawSide) else request.from_data(data)
+
+    def run(self, arguments: Any, wanted: Sequence[str], rows: int) -> Tensors:
+        began = monotonic()
+        result = self._endpoint.call(arguments)
+        self.tally.count_run(rows, monotonic() - began)
+        return self._tensors(result, wanted)
+
+    def stream(self, arguments: Any, wanted: Sequence[str], rows: int) -> Iterator[Tensors]:
+        began = monotonic()
+        for item in self._endpoint.call(arguments):
+            yield self._tensors(item, wanted)
+        self.tally.count_run(rows, monotonic() - began)
+
+    def _tensors(self, result: Any, wanted: Sequence[str]) -> Tensors:
+        response = self._endpoint.response
+        if isinstance(response, RawSide):
+            return {_RAW: objects([response.to_bytes(result)])}
+        if response.codec.message.kind == "union":
+            ((chosen, data),) = response.to_data(result).items()
+            name = next(field.name for field in response.codec.fields if field.json_name == chosen)
+            return {name: objects([json.dumps(data, ensure_ascii=False).encode()])}
+        values, tensors = response.codec.take_apart(response.wrap(result)), {}
+        for field in response.codec.fields:
+            value = values.get(field.name, UNSET)
+            is_absent = not field.is_required and (value is UNSET or (value is None and field.is_nullable))
+            if field.name in wanted and not is_absent:
+                with _inside(field.name):
+                    tensors[field.name] = self._outputs[field.name].from_value(field.codec, value)
+        return tensors
+
+
+def _fields(side: Body | RawSide, contract: Contract) -> dict[str, TensorField]:
+    fields = [Field(_RAW, Scalar("bytes"), 1)] if isinstance(side, RawSide) else side.codec.message.fields
+    if isinstance(side, Body) and side.codec.message.kind == "union":  # only one of them is ever there
+        fields = [dataclasses.replace(field, default="None") for field in fields]
+    return {field.name: _tensor_field(field, contract) for field in fields}
+
+
+@contextlib.contextmanager
+def _inside(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Mismatch as mismatch:
+        raise mismatch.inside(f".{name}") from None

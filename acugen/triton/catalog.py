@@ -1,0 +1,175 @@
+"""The models that one worker serves, and what the protocol says about them.
+
+Calls read the catalog without a lock: a change puts a whole new mapping in place.
+"""
+
+import contextlib
+import functools
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from acugen.errors import Diagnostic
+from acugen.triton.plans import UNLOADED, LoadPlan, LoadRequest, ModelVersion, find_models
+from acugen.triton.servable import FREE, Servable, datatype_of
+from acugen.wire.codecs.base import brief
+from acugen.wire.errors import BadInput, NotFound, Unavailable
+
+log = logging.getLogger("acugen")
+
+_EXTENSIONS = ("binary_tensor_data", "classification", "model_configuration", "model_repository", "statistics")
+
+
+@dataclass(frozen=True)
+class CatalogEntry:
+    ready: dict[str, Servable] = field(default_factory=dict)  # by version, in ascending order
+    unavailable: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def faults(self) -> list[str]:
+        return [reason for reason in self.unavailable.values() if reason != UNLOADED]
+
+
+class Catalog:
+    def __init__(self, load: Callable[[ModelVersion], Servable]) -> None:
+        self.entries: Mapping[str, CatalogEntry] = {}
+        self._load = load
+        self._loaded: dict[ModelVersion, Servable] = {}
+
+    def prepare(self, plan: LoadPlan) -> dict[str, str]:
+        """Loads its versions, while those before them serve on. Returns the reason for each that failed."""
+        failures = {}
+        for version in plan.versions:
+            try:
+                if version not in self._loaded:
+                    self._loaded[version] = self._load(version)
+            except Diagnostic as error:
+                failures[str(version.number)] = str(error)
+            except Exception as error:  # no model may take the others down
+                log.exception("%s failed to load", version.path)
+                failures[str(version.number)] = f"{version.path}: {type(error).__name__}: {error}"
+        return failures
+
+    def commit(self, plan: LoadPlan) -> dict[str, str]:
+        """Serves just its versions. A call under way keeps the one that it began with."""
+        failures = self.prepare(plan)
+        self._loaded = {v: m for v, m in self._loaded.items() if v.folder.name != plan.name or v in plan.versions}
+        ready = {str(version.number): self._loaded[version] for version in plan.versions if version in self._loaded}
+        self.entries = {**self.entries, plan.name: CatalogEntry(ready, {**plan.unavailable, **failures})}
+        return failures
+
+
+_ABSENT = CatalogEntry()
+
+
+class UnknownModel(NotFound):
+    grpc_status = "NOT_FOUND"
+
+
+class InferenceProtocol:
+    def __init__(
+        self,
+        entries: Callable[[], Mapping[str, CatalogEntry]],
+        is_ready: Callable[[], bool],
+        repositories: Sequence[Path] = (),
+        control: Callable[[LoadRequest], str] | None = None,
+    ) -> None:
+        """`control` makes a change in every worker, and returns what went wrong, if anything did."""
+        self._entries = entries
+        self.is_ready = is_ready
+        self._repositories = repositories
+        self._control = control
+
+    def find(self, name: str, version: str) -> Servable:
+        """With no version, the highest."""
+        entry = self._entries().get(name, _ABSENT)
+        if model := entry.ready.get(version or next(reversed(entry.ready), "")):
+            return model
+        if reason := entry.unavailable.get(version) or (not entry.ready and next(iter(entry.unavailable.values()), "")):
+            raise UnknownModel(f"{name} is unavailable: {reason}")
+        if entry.ready:
+            raise UnknownModel(f"{name} has no version {brief(version)} loaded; it has {', '.join(entry.ready)}")
+        served = [name for name, each in self._entries().items() if each.ready]
+        raise UnknownModel(f"no model {brief(name)} is loaded; the models are: {', '.join(served[:20]) or 'none'}")
+
+    def method_of(self, name: str) -> str:
+        """Its name in metrics and the log; empty if it is not served, so that no caller can add a name there."""
+        for model in self._entries().get(name, _ABSENT).ready.values():
+            return model.method
+        return ""
+
+    def server_metadata(self) -> dict[str, Any]:
+        return {"name": "acugen", "version": _version(), "extensions": _EXTENSIONS}
+
+    def is_model_ready(self, name: str, version: str) -> bool:
+        ready = self._entries().get(name, _ABSENT).ready
+        return version in ready if version else bool(ready)
+
+    def metadata(self, name: str, version: str) -> dict[str, Any]:
+        model = self.find(name, version)
+
+        def described(entry: Any) -> dict[str, Any]:
+            return {"name": entry.name, "datatype": datatype_of(entry), "shape": [*[FREE] * model.batches, *entry.dims]}
+
+        return {
+            "name": name,
+            "versions": [version] if version else list(self._entries()[name].ready),
+            "platform": model.config.platform or model.config.backend,
+            "inputs": list(map(described, model.config.input)),
+            "outputs": list(map(described, model.config.output)),
+        }
+
+    def statistics(self, name: str = "", version: str = "") -> list[dict[str, Any]]:
+        try:
+            _ = name and self.find(name, version)
+        except UnknownModel as error:  # which Triton counts as a bad request, here alone
+            raise BadInput(str(error)) from None
+        return [
+            {"name": model.name, "version": model.version, **model.tally.report()}
+            for _, entry in sorted(self._entries().items())
+            for model in entry.ready.values()
+            if name in ("", model.name) and version in ("", model.version)
+        ]
+
+    def index(self, only_ready: bool) -> list[dict[str, str]]:
+        entries = dict.fromkeys(find_models(self._repositories), _ABSENT) | dict(self._entries())
+        rows = (row for name in sorted(entries) for row in _index_rows(name, entries[name]))
+        return [row for row in rows if row.get("state") == "READY" or not only_ready]
+
+    def load(self, name: str, parameters: Mapping[str, Any]) -> None:
+        if any(key.startswith("file:") for key in parameters):
+            raise BadInput("a model's files cannot be sent in a request; put them in the repository")
+        if not isinstance(config := parameters.get("config", ""), str):
+            raise BadInput("config: expected the config's JSON, as a string")
+        self._change(LoadRequest(name, is_wanted=True, config_json=config))
+
+    def unload(self, name: str) -> None:
+        self._change(LoadRequest(name, is_wanted=False))
+
+    def _change(self, change: LoadRequest) -> None:
+        if not self._control:
+            raise Unavailable("loading and unloading are off; serve a repository with --model-control-mode explicit")
+        if problem := self._control(change):
+            raise BadInput(problem)
+
+
+def _index_rows(name: str, entry: CatalogEntry) -> Iterator[dict[str, str]]:
+    if entry is _ABSENT:
+        yield {"name": name}
+    for version in sorted({*entry.ready, *entry.unavailable}, key=lambda text: int(text or -1)):
+        row = {"name": name, "version": version} if version else {"name": name}
+        if version in entry.ready:
+            yield row | {"state": "READY"}
+        else:
+            yield row | {"state": "UNAVAILABLE", "reason": entry.unavailable[version]}
+
+
+@functools.cache
+def _version() -> str:
+    from importlib import metadata
+
+    with contextlib.suppress(metadata.PackageNotFoundError):  # an image has a copy of our code, not an installation
+        return metadata.version("acugen")
+    return "unknown"

@@ -1,0 +1,140 @@
+"""Reads and writes a model's config.pbtxt, and finds the settings in it that have no effect here."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from google.protobuf import json_format, text_format
+
+from acugen.errors import ModelError
+from acugen.runtime.files import read_text
+from acugen.triton.config_proto import ModelConfig as ModelConfig
+from acugen.triton.definitions import POOL
+from acugen.triton.layout import BACKENDS, ModelDirectory
+
+MAX_BYTES = 2**20
+_PLATFORMS = {"onnxruntime_onnx": "onnxruntime", "pytorch_libtorch": "pytorch", "tensorrt_plan": "tensorrt"}
+_UNKNOWN_FIELD = re.compile(r'Message type "([\w.]+)" has no field named "(\w+)"')
+
+# Each is honoured with all that it holds, or asks only for what happens anyway.
+_HONOURED = {
+    *("name", "platform", "backend", "max_batch_size", "version_policy", "default_model_filename", "model_warmup"),
+    *(f"{side}.{name}" for side in ("input", "output") for name in ("name", "data_type", "dims", "reshape")),
+    *("input.format", "input.optional", "output.label_filename"),
+    *(f"instance_group.{name}" for name in ("name", "kind", "count")),
+    "dynamic_batching.max_queue_delay_microseconds",
+    *(f"optimization.{name}" for name in ("input_pinned_memory", "output_pinned_memory", "eager_batching")),
+}
+_LOOKED_INTO = {"input", "output", "instance_group", "dynamic_batching", "optimization"}
+
+
+def read_config(path: Path | None) -> Any:
+    """A ModelConfig; an empty one for no file. A fault is a ModelError that names its line."""
+    if path is None:
+        return ModelConfig()
+    try:
+        config = text_format.Parse(read_text(path, MAX_BYTES), ModelConfig())
+    except text_format.ParseError as error:
+        raise _syntax_error(error, path) from None
+    return _checked(config, str(path))
+
+
+def config_from_json(text: str) -> Any:
+    try:
+        return _checked(json_format.Parse(text, ModelConfig()), "the config in the request")
+    except json_format.ParseError as error:
+        raise ModelError(str(error).partition("\n")[0][:300], "", "the config in the request") from None
+
+
+def config_text(config: Any) -> str:
+    return text_format.MessageToString(config, as_utf8=True, use_short_repeated_primitives=True, use_index_order=True)
+
+
+def chosen_versions(config: Any, present: list[int]) -> list[int]:
+    """Those of the ascending versions that `version_policy` serves; by default, the highest."""
+    policy = config.version_policy
+    if policy.HasField("all"):
+        return present
+    if policy.HasField("specific"):
+        return [version for version in present if version in policy.specific.versions]
+    return present[-(policy.latest.num_versions or 1) :]
+
+
+def backend_named(config: Any) -> str:
+    """Empty if the config leaves it to the file."""
+    return str(config.backend or _PLATFORMS.get(config.platform, config.platform))
+
+
+def model_file(model: ModelDirectory, version: int, config: Any) -> Path | None:
+    """The file that this config runs, of those in the version's folder."""
+    if config.default_model_filename:
+        return model.model_file(version, config.default_model_filename)
+    usual = next((name for name, backend in BACKENDS.items() if backend == backend_named(config)), "")
+    return model.model_file(version, usual) or model.model_file(version)
+
+
+def model_dims(entry: Any) -> list[int]:
+    """Of an input or output as the model itself has it, without the batch axis."""
+    return list(entry.reshape.shape if entry.HasField("reshape") else entry.dims)
+
+
+def _syntax_error(error: text_format.ParseError, path: Path) -> ModelError:
+    problem = re.sub(r"^\d+(:\d+)? : ('.*?': )?", "", str(error))[:300].rstrip(".")
+    remedy = "Correct that line, or the one before it."
+    if unknown := _UNKNOWN_FIELD.search(problem):
+        close = difflib.get_close_matches(unknown[2], POOL.FindMessageTypeByName(unknown[1]).fields_by_name, 1)
+        problem, remedy = f"there is no setting {unknown[2]} here", f"Write {close[0]}." if close else "Remove it."
+    return ModelError(problem, remedy, f"{path}:{error.GetLine() or 1}")
+
+
+def _checked(config: Any, location: str) -> Any:
+    samples = (each for sample in config.model_warmup for each in sample.inputs.values())
+    files = [config.default_model_filename, *(each.label_filename for each in config.output)]
+    for name in (*files, *(each.input_data_file for each in samples)):
+        # Windows's rules take either slash, so this holds on any system.
+        if (path := PureWindowsPath(name)).anchor or ".." in path.parts or "\0" in name:
+            raise ModelError(f"{name!r} is outside the model's folder", "Move the file into it.", location)
+    if config.max_batch_size < 0:
+        raise ModelError("max_batch_size is negative", "Give 0 for a model with no batch axis.", location)
+    for side in (config.input, config.output):
+        names = [each.name for each in side]
+        if "" in names or len(set(names)) < len(names):
+            raise ModelError("an input or output has no name, or has another's", "Name each one once.", location)
+        for each in side:
+            if min([*each.dims, *each.reshape.shape, 0]) < -1:
+                raise ModelError(f"{each.name} has a negative size", "Give -1 for an axis of any size.", location)
+    return config
+
+
+def ignored_settings(config: Any) -> list[str]:
+    return list(dict.fromkeys(_ignored(config, "")))
+
+
+def _ignored(message: Any, prefix: str) -> Iterator[str]:
+    for field, value in message.ListFields():
+        path = prefix + field.name
+        if path in _LOOKED_INTO:
+            for each in [value] if hasattr(value, "ListFields") else value:
+                yield from _ignored(each, f"{path}.")
+        elif path == "optimization.execution_accelerators":
+            yield from _accelerators(value)
+        elif path == "parameters":
+            yield from (f"the parameter {name}" for name in sorted(value))
+        elif path not in _HONOURED and not (hasattr(value, "ListFields") and _is_switched_off(path, value)):
+            yield path
+
+
+def _is_switched_off(path: str, message: Any) -> bool:
+    return path != "sequence_batching" and not message.ListFields()
+
+
+def _accelerators(accelerators: Any) -> Iterator[str]:
+    for each in (*accelerators.gpu_execution_accelerator, *accelerators.cpu_execution_accelerator):
+        if each.name != "tensorrt":
+            yield f"the accelerator {each.name}"
+            continue
+        for name, value in sorted(each.parameters.items()):
+            if name != "precision_mode" or value.upper() not in ("FP16", "FP32"):
+                yield f"TensorRT's {name}={value}"

@@ -1,0 +1,232 @@
+"""The protocol's bodies over HTTP: JSON, then the bytes of any tensor that goes as binary, perhaps compressed."""
+
+import functools
+import json
+import math
+import re
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from acugen.runtime.invoker import Declined
+from acugen.triton import tensors
+from acugen.triton.infer import NO_SHARED_MEMORY, SHARED_MEMORY, Inference, Output
+from acugen.triton.servable import FREE, Servable
+from acugen.triton.tensors import DTYPES, Array
+from acugen.wire import media
+from acugen.wire.codecs.base import Mismatch, brief
+from acugen.wire.codecs.tensor_lists import from_lists, to_lists
+from acugen.wire.errors import BadInput, TooLarge, UnsupportedMedia
+from acugen.wire.nodes import Tensor
+
+# Made once: json.loads and json.dumps would make them anew for each call with options.
+_parse = json.JSONDecoder(parse_constant=str).decode
+_spell = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
+_KINDS = {str: "a string", list: "a list", dict: "an object", int: "a whole number", bool: "true or false"}
+_LONGEST_REMEMBERED = 2048
+
+HEADER_LENGTH = "Inference-Header-Content-Length"
+Headers = list[tuple[str, str]]
+
+_WINDOWS = {"gzip": zlib.MAX_WBITS | 16, "deflate": zlib.MAX_WBITS}
+_OFFER = re.compile(r"\b(gzip|deflate)\s*(?:;\s*q=([01](?:\.[0-9]*)?))?")
+
+
+class InferInput(NamedTuple):
+    name: str
+    datatype: str
+    shape: list[int]
+    data: Any
+    binary_size: int | None
+
+
+class InferRequest(NamedTuple):
+    id: str
+    inputs: list[InferInput]
+    outputs: dict[str, Mapping[str, Any]]  # the parameters of each
+    is_binary: dict[str, bool]  # for each of those
+    is_all_binary: bool
+
+
+def _infer_request(text: bytes, heads_binary: bool) -> InferRequest:
+    """Not to be changed: before its binary tensors a client sends the same JSON each time, so that is read once."""
+    return _remembered(text) if heads_binary and len(text) <= _LONGEST_REMEMBERED else _read(text)
+
+
+def _read(text: bytes) -> InferRequest:
+    request = parse_json(text)
+    inputs = list(map(_input, member(request, "inputs", list)))
+    is_all_binary = member(_parameters(request), "binary_data_output", bool, False)
+    outputs = {member(each, "name", str): _parameters(each) for each in member(request, "outputs", list, ())}
+    is_binary = {name: member(each, "binary_data", bool, is_all_binary) for name, each in outputs.items()}
+    return InferRequest(member(request, "id", str, ""), inputs, outputs, is_binary, is_all_binary)
+
+
+_remembered = functools.lru_cache(maxsize=64)(_read)
+
+
+def _input(entry: Any) -> InferInput:
+    name, parameters = member(entry, "name", str), _parameters(entry)
+    if SHARED_MEMORY in parameters:
+        raise BadInput(NO_SHARED_MEMORY)
+    if ("binary_data_size" in parameters) == ("data" in entry):
+        raise BadInput(f"the input {brief(name)} needs either data, or the parameter binary_data_size")
+    size = None if "data" in entry else member(parameters, "binary_data_size", int)
+    return InferInput(name, member(entry, "datatype", str), member(entry, "shape", list), entry.get("data"), size)
+
+
+def _parameters(holder: Any) -> Any:
+    return member(holder, "parameters", dict, {})
+
+
+def parse_json(body: bytes) -> Any:
+    try:
+        return _parse(body.decode(json.detect_encoding(body)))
+    except RecursionError:
+        raise BadInput("the JSON is nested too deeply") from None
+    except ValueError as error:
+        raise BadInput(f"the body is not valid JSON: {error}") from None
+
+
+def to_json(document: Any) -> bytes:
+    return _spell(document).encode(errors="backslashreplace")  # half of a surrogate pair, as JSON escapes it
+
+
+def member(holder: Any, key: str, kind: type, default: Any = None) -> Any:
+    if type(holder) is not dict:
+        raise BadInput(f"expected an object that holds {key}, got {brief(holder)}")
+    if type(value := holder.get(key)) is kind:
+        return value
+    if value is None and default is not None:
+        return default
+    raise BadInput(f"{key}: expected {_KINDS[kind]}, got {'nothing' if value is None else brief(value)}")
+
+
+class HttpInference(Inference):
+    _request = InferRequest("", [], {}, {}, is_all_binary=True)  # for a body with no JSON
+
+    def __init__(self, model: Servable, body: bytes, environ: Mapping[str, Any], max_body: int) -> None:
+        super().__init__(model)
+        self._body = body
+        self._environ = environ
+        self._max_body = max_body
+
+    def read(self) -> None:
+        body, length = self._body, self._environ.get("HTTP_INFERENCE_HEADER_CONTENT_LENGTH")
+        if encoding := self._environ.get("HTTP_CONTENT_ENCODING"):
+            body = decompress(body, encoding, self._max_body)
+        if length == "0":
+            self._read_raw(body)
+            return
+        if length is not None and not (length.isdecimal() and len(length) < 20 and int(length) <= len(body)):
+            raise BadInput(f"{HEADER_LENGTH} must be 0 to the body's {len(body)} bytes, not {brief(length)}")
+        position = len(body) if length is None else int(length)
+        self._request = request = _infer_request(body[:position], heads_binary=position < len(body))
+        for name, datatype, shape, data, size in request.inputs:
+            self.check_input(name, datatype, shape)
+            if size is None:
+                self.tensors[name] = _from_json(name, datatype, shape, data)
+                continue
+            if not 0 <= size <= len(body) - position:
+                raise BadInput(f"{name}: binary_data_size is {brief(size)}, and {len(body) - position} bytes are left")
+            # A copy, since a view would begin wherever the JSON ended, and kernels expect their numbers aligned.
+            self.tensors[name] = tensors.from_raw(name, datatype, shape, body[position : position + size])
+            position += size
+        if position < len(body):
+            raise BadInput(f"the body has {len(body) - position} bytes more than its binary_data_size parameters say")
+        for name, parameters in request.outputs.items():
+            self.want(name, parameters)
+
+    def write(self, outputs: Sequence[Output]) -> tuple[Headers, bytes]:
+        request, entries, blobs = self._request, [], []
+        for name, datatype, array in outputs:
+            if request.is_binary.get(name, request.is_all_binary):
+                blobs.append(blob := tensors.to_raw(datatype, array))
+                entries.append(_binary_entry(name, datatype, array.shape, len(blob)))
+            else:
+                entries.append(_entry(name, datatype, array.shape, data=_to_json(name, array)))
+        own_id = b'"id":%b,' % to_json(request.id) if request.id else b""
+        body = b'{%b%b,"outputs":[%b]}' % (own_id, _names(self.model.name, self.model.version), b",".join(entries))
+        headers = [("content-type", media.BINARY if blobs else media.JSON)]
+        if blobs:
+            headers.append((HEADER_LENGTH, str(len(body))))
+            body = b"".join((body, *blobs))
+        if encoding := _best_encoding(self._environ.get("HTTP_ACCEPT_ENCODING", "")):
+            return [*headers, ("content-encoding", encoding)], compress(body, encoding)
+        return headers, body
+
+    def _read_raw(self, body: bytes) -> None:
+        """With no JSON at all, the body is one row of the only input."""
+        required = [each for each in self.model.config.input if not each.optional]
+        if len(required) != 1 or list(required[0].dims).count(FREE) > 1:
+            raise BadInput(f"with {HEADER_LENGTH}: 0, the model must have one input, with at most one free axis")
+        name, dims = required[0].name, [1] * self.model.batches + list(required[0].dims)
+        if (datatype := self.model.inputs[name].datatype or "FP32") == "BYTES":
+            free, body = 1, len(body).to_bytes(4, "little") + body
+        else:
+            free = len(body) // (abs(math.prod(dims)) * tensors.width(datatype) or 1)
+        self.check_input(name, datatype, shape := [free if size == FREE else size for size in dims])
+        self.tensors[name] = tensors.from_raw(name, datatype, shape, body)
+
+
+def _entry(name: str, datatype: str, shape: tuple[int, ...], **rest: Any) -> bytes:
+    return to_json({"name": name, "datatype": datatype, "shape": shape, **rest})
+
+
+# Spelling these anew for each call would be a large part of a small one.
+@functools.lru_cache(maxsize=1024)
+def _binary_entry(name: str, datatype: str, shape: tuple[int, ...], size: int) -> bytes:
+    return _entry(name, datatype, shape, parameters={"binary_data_size": size})
+
+
+@functools.lru_cache(maxsize=1024)
+def _names(model: str, version: str) -> bytes:
+    return to_json({"model_name": model, "model_version": version})[1:-1]
+
+
+def _from_json(name: str, datatype: str, shape: list[int], data: Any) -> Array:
+    try:
+        array = from_lists(data, Tensor("string" if datatype == "BYTES" else DTYPES[datatype].name))
+    except Mismatch as mismatch:
+        raise mismatch.inside(name) from None
+    if array.size != math.prod(shape):
+        raise BadInput(f"{name}: the shape {shape} has {math.prod(shape)} elements, and data has {array.size}")
+    array = array.reshape(shape)
+    return tensors.encoded(array) if datatype == "BYTES" else array
+
+
+def _to_json(name: str, array: Array) -> Any:
+    try:
+        return [each.decode() for each in array.flat] if array.dtype.kind == "O" else to_lists(array.ravel())
+    except UnicodeDecodeError:
+        raise BadInput(f"{name} is not text, so JSON cannot hold it; ask for it with binary_data") from None
+
+
+def decompress(body: bytes, encoding: str, most: int) -> bytes:
+    """Stops as soon as it passes `most`, so a small body cannot fill the memory."""
+    if (encoding := encoding.strip().lower()) == "identity":
+        return body
+    if encoding not in _WINDOWS:
+        raise Declined(UnsupportedMedia(f"Content-Encoding {encoding[:40]} is not read here; send gzip or deflate"))
+    stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # either kind: clients confuse their names
+    try:
+        content = stream.decompress(body, most + 1)
+    except zlib.error as error:
+        raise BadInput(f"the body is not {encoding}: {error}") from None
+    if len(content) > most:
+        raise Declined(TooLarge(f"the request unpacks to over {most} bytes; raise the server's --max-body"))
+    if not stream.eof or stream.unused_data:
+        raise BadInput(f"the body is not one whole {encoding} stream")
+    return content
+
+
+@functools.lru_cache(maxsize=64)
+def _best_encoding(accept: str) -> str:
+    """Empty for none."""
+    qualities = {name: float(quality or 1) for name, quality in _OFFER.findall(accept.lower())}
+    return max(filter(qualities.get, qualities), key=qualities.__getitem__, default="")
+
+
+def compress(body: bytes, encoding: str) -> bytes:
+    """At the fastest level: tensors gain little from a higher one."""
+    return zlib.compress(body, 1, _WINDOWS[encoding])

@@ -1,0 +1,192 @@
+"""One request to infer. Each transport says how to read and write it; the checks are all here."""
+
+import abc
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from time import monotonic
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from acugen.runtime.invoker import Call, Invoker, Route
+from acugen.triton.servable import FREE, Servable, Tensors, TensorSpec
+from acugen.triton.tensors import DATATYPES, DTYPES, Array, objects
+from acugen.wire.codecs.base import brief
+from acugen.wire.codecs.tensors import MAX_DIMENSIONS, MAX_EMPTY_EXTENT, MAX_EMPTY_ROWS
+from acugen.wire.errors import BadInput, Error
+
+SHARED_MEMORY = "shared_memory_region"
+NO_SHARED_MEMORY = "shared memory is not supported; send the tensors in the request"
+
+MAX_CLASSES = 2**20  # in one output; each becomes a Python object
+
+
+class Output(NamedTuple):
+    name: str
+    datatype: str
+    array: Array
+
+
+class Inference(abc.ABC):
+    rows = 1
+    _reading = _inferring = 0.0
+
+    def __init__(self, model: Servable) -> None:
+        self.model = model
+        self.tensors: Tensors = {}
+        self.wanted: dict[str, int] = {}  # for each output asked for, how many classes; 0 for the tensor itself
+
+    @abc.abstractmethod
+    def read(self) -> None:
+        """Fills `tensors`, calling `check_input` before it makes each, and calls `want` for each output."""
+
+    @abc.abstractmethod
+    def write(self, outputs: Sequence[Output]) -> Any: ...
+
+    def answer(self, invoker: Invoker, call: Call) -> Any:
+        try:
+            if self.model.streams:
+                raise BadInput(f"{self.model.name} answers with a stream, which only gRPC's ModelStreamInfer carries")
+            written = invoker.invoke(_ROUTE, self, call)
+        except Error:
+            self.model.tally.count_failure(monotonic() - call.arrived)
+            raise
+        self._count_success(call)
+        return written
+
+    async def hand_over(self, invoker: Invoker, call: Call) -> Any:
+        """Like `answer`, for a model that merges calls. It may end on another caller's thread."""
+        try:
+            written = await invoker.hand_over(_HANDOVER_ROUTE, self, call)
+        except Error:
+            self.model.tally.count_failure(monotonic() - call.arrived)
+            raise
+        self._count_success(call)
+        return written
+
+    def stream(self, invoker: Invoker, call: Call) -> Iterator[Any]:
+        try:
+            yield from invoker.stream(_STREAM_ROUTE, self, call)
+        except Error:
+            self.model.tally.count_failure(monotonic() - call.arrived)
+            raise
+        self._count_success(call)
+
+    def check_input(self, name: str, datatype: str, shape: list[int]) -> None:
+        model = self.model
+        if not (spec := model.inputs.get(name)):
+            raise BadInput(f"{model.name} has no input {brief(name)}; its inputs are {', '.join(model.inputs)}")
+        if name in self.tensors:
+            raise BadInput(f"{name}: given twice")
+        if datatype != spec.datatype and (spec.datatype or datatype not in DTYPES):
+            raise BadInput(f"{name}: expected datatype {spec.datatype or ' or '.join(DTYPES)}, got {brief(datatype)}")
+        _check_shape(spec, shape)
+        if model.batches:
+            if not shape or not 0 < shape[0] <= (model.max_rows or shape[0]):
+                most = f" to {model.max_rows} (max_batch_size)" if model.max_rows else " or more"
+                raise BadInput(f"{name}: the first axis counts rows, 1{most}; got the shape {shape}")
+            if self.tensors and shape[0] != self.rows:
+                raise BadInput(f"{name}: it has {shape[0]} rows, and the input before it has {self.rows}")
+            self.rows = shape[0]
+
+    def want(self, name: str, parameters: Mapping[str, Any]) -> None:
+        if name not in (outputs := self.model.outputs):
+            raise BadInput(f"{self.model.name} has no output {brief(name)}; its outputs are {', '.join(outputs)}")
+        if SHARED_MEMORY in parameters:
+            raise BadInput(NO_SHARED_MEMORY)
+        if type(classes := parameters.get("classification", 0)) is not int or classes < 0:
+            raise BadInput(f"{name}: classification is a number of classes, not {brief(classes)}")
+        self.wanted[name] = classes
+
+    def _decode(self) -> "Inference":
+        began, model = monotonic(), self.model
+        self.read()
+        if len(self.tensors) < len(model.inputs):
+            for spec in model.inputs.values():
+                if not spec.optional and spec.name not in self.tensors:
+                    raise BadInput(f"{model.name} needs the input {spec.name}")
+        self._arguments = model.arguments(self.tensors)
+        self.wanted = self.wanted or dict.fromkeys(model.outputs, 0)
+        self._reading = monotonic() - began
+        return self
+
+    def _run(self) -> "Inference":
+        began = monotonic()
+        self.tensors = self.model.run(self._arguments, list(self.wanted), self.rows)
+        self._inferring = monotonic() - began
+        return self
+
+    async def _hand_over(self) -> "Inference":
+        began = monotonic()
+        self.tensors = await self.model.hand_over(self._arguments, list(self.wanted), self.rows)
+        self._inferring = monotonic() - began
+        return self
+
+    def _run_stream(self) -> Iterator["Inference"]:
+        began = monotonic()
+        for tensors in self.model.stream(self._arguments, list(self.wanted), self.rows):
+            self.tensors = tensors
+            self._inferring += monotonic() - began
+            yield self
+            began = monotonic()
+
+    def _encode(self) -> Any:
+        model, outputs = self.model, []
+        for name, classes in self.wanted.items():
+            if (array := self.tensors.get(name)) is None:
+                continue
+            if classes:
+                array = classify(name, array, classes, model.labels.get(name, ()), model.batches)
+            datatype = "BYTES" if classes else model.outputs[name].datatype or DATATYPES[array.dtype]
+            outputs.append(Output(name, datatype, array))
+        return self.write(outputs)
+
+    def _count_success(self, call: Call) -> None:
+        writing = call.computed - self._reading - self._inferring
+        self.model.tally.count_success(self.rows, call.waited, self._reading, self._inferring, writing)
+
+
+_ROUTE = Route(SimpleNamespace(call=Inference._run), Inference._decode, Inference._encode)
+_HANDOVER_ROUTE = Route(SimpleNamespace(call=Inference._hand_over), Inference._decode, Inference._encode)
+_STREAM_ROUTE = Route(SimpleNamespace(call=Inference._run_stream), Inference._decode, Inference._encode)
+
+
+def _check_shape(spec: TensorSpec, shape: list[int]) -> None:
+    if len(shape) > MAX_DIMENSIONS:
+        raise BadInput(f"{spec.name}: a tensor has at most {MAX_DIMENSIONS} axes")
+    for size in shape:
+        if type(size) is not int or not 0 <= size < 2**63:
+            raise BadInput(f"{spec.name}: a shape holds whole numbers from 0, not {brief(size)}")
+    if spec.shape is not None and not _fits(shape, spec.shape):
+        raise BadInput(f"{spec.name}: expected the shape {list(spec.shape)}, where -1 is any size; got {shape}")
+    # An empty tensor costs its sender nothing, so its other axes are limited on their own.
+    if 0 in shape and (
+        math.prod(itertools.takewhile(bool, shape)) > MAX_EMPTY_ROWS
+        or math.prod(filter(None, shape)) > MAX_EMPTY_EXTENT
+    ):
+        raise BadInput(f"{spec.name}: the shape {shape} is too large for a tensor with no elements")
+
+
+def _fits(shape: Sequence[int], declared: Sequence[int]) -> bool:
+    for size, wanted in zip(shape, declared, strict=False):  # a generator would take three times as long
+        if wanted != size and wanted != FREE:
+            return False
+    return len(shape) == len(declared)
+
+
+def classify(name: str, scores: Array, count: int, labels: Sequence[str], batches: bool) -> Array:
+    if scores.dtype.kind not in "iuf":
+        raise BadInput(f"{name}: classification needs an output of numbers")
+    rows = scores.reshape(len(scores) if batches and scores.ndim and scores.size else 1, -1)
+    if len(rows) * min(count, rows.shape[1]) > MAX_CLASSES:
+        raise BadInput(f"{name}: classification gives at most {MAX_CLASSES:,} classes in all; ask for fewer")
+    spelled = "{:f}:{}" if scores.dtype.kind == "f" else "{}:{}"
+    # For integers, ~ reverses the order without overflowing.
+    best = np.argsort(-rows if scores.dtype.kind == "f" else ~rows, axis=1, kind="stable")[:, :count]
+    texts = (
+        spelled.format(score, index) + (f":{labels[index]}" if index < len(labels) and labels[index] else "")
+        for index, score in zip(best.ravel().tolist(), np.take_along_axis(rows, best, 1).ravel().tolist(), strict=True)
+    )
+    return objects([text.encode() for text in texts]).reshape(best.shape if batches else -1)
