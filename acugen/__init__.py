@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from acugen.client.remote import connect
     from acugen.graph.exporting import export
     from acugen.hub.client import Hub
-    from acugen.inference.sessions import session
+    from acugen.inference.session import session
     from acugen.runtime.local import load
     from acugen.runtime.model import Model
     from acugen.runtime.pipelines import pipeline
@@ -31,7 +31,7 @@ _HOMES = {
     "export": "graph.exporting",
     "load": "runtime.local",
     "pipeline": "runtime.pipelines",
-    "session": "inference.sessions",
+    "session": "inference.session",
 }
 
 

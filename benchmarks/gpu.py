@@ -25,7 +25,7 @@ import numpy as np
 
 import acugen
 from acugen.inference import host
-from acugen.inference.process import process
+from acugen.inference.device import process
 
 TARGET_MILLISECONDS, TARGET_RATE = 1.3, 5400
 PIXELS = np.random.default_rng(0).random((1, 3, 299, 299), np.float32)

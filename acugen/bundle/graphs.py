@@ -14,7 +14,7 @@ from acugen.bundle.session_calls import SessionCall, find_session_calls
 from acugen.bundle.sources import Sources
 from acugen.bundle.watch import Activity
 from acugen.errors import ModelError
-from acugen.inference.notes import FP16_SUFFIX, NOTES_SUFFIX
+from acugen.inference.onnx_file import FP16_SUFFIX, NOTES_SUFFIX
 from acugen.serve.settings import Settings
 
 

@@ -10,11 +10,10 @@ from acugen.bundle.manifest import stamp
 from acugen.errors import ModelError
 from acugen.image import oci
 from acugen.image.cache import Cache, cache_folder, replacing
-from acugen.inference.notes import Notes, checksum
-from acugen.inference.onnx_file import read_onnx
+from acugen.inference.onnx_file import GraphNotes, checksum, read_onnx
 
 if TYPE_CHECKING:
-    from acugen.inference.opening import Graph
+    from acugen.inference.prepare import Graph
 
 # Raise this whenever the same graph should give other results than before.
 _RECIPE = 1
@@ -33,7 +32,7 @@ class PreparedGraph:
         """The original itself, if there is nothing to gain."""
 
         def make() -> bytes | None:
-            from acugen.inference.preparation import folded, with_constant_weights
+            from acugen.inference.prepare import folded, with_constant_weights
 
             return folded(with_constant_weights(self._path)).content
 
@@ -41,7 +40,7 @@ class PreparedGraph:
 
     def fp16(self) -> Path:
         def make() -> bytes | None:
-            from acugen.inference.preparation import in_fp16
+            from acugen.inference.prepare import in_fp16
 
             return in_fp16(self._graph()).content
 
@@ -52,8 +51,8 @@ class PreparedGraph:
 
         def test() -> oci.Json:
             from acugen.inference.batch_safety import batch_hazard
-            from acugen.inference.cores import usable_cores
-            from acugen.inference.opening import ON_CPU, open_session
+            from acugen.inference.placement import usable_cores
+            from acugen.inference.prepare import ON_CPU, open_session
 
             graph = self._graph()
             with contextlib.suppress(ModelError):
@@ -65,10 +64,10 @@ class PreparedGraph:
 
     def notes(self, batch_hazard: str | None, *, has_fp16: bool) -> Path:
         step = f"notes {batch_hazard!r} {has_fp16}"
-        return self._file(step, lambda: Notes(checksum(self.lossless()), batch_hazard, has_fp16).to_bytes())
+        return self._file(step, lambda: GraphNotes(checksum(self.lossless()), batch_hazard, has_fp16).to_bytes())
 
     def _graph(self) -> "Graph":
-        from acugen.inference.opening import Graph
+        from acugen.inference.prepare import Graph
 
         lossless = self.lossless()
         return Graph(self._path, None if lossless == self._path.resolve() else lossless.read_bytes())

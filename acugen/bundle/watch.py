@@ -10,10 +10,9 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
-from acugen.inference.after_import import after_import
-from acugen.inference.device import Device
+from acugen.inference.device import Device, SessionRequest, process
+from acugen.inference.patches import after_import
 from acugen.inference.placement import Placement
-from acugen.inference.process import Request, process
 
 
 @dataclass
@@ -25,7 +24,7 @@ class Activity:
     written: set[Path] = field(default_factory=set)
     sessions: set[Path] = field(default_factory=set)
     """The files given to ONNX Runtime, whatever their suffix."""
-    requests: list[Request] = field(default_factory=list)
+    requests: list[SessionRequest] = field(default_factory=list)
     """The calls of `acugen.session`."""
     imports: dict[str, str] = field(default_factory=dict)
     """The modules that the model's code or its pickles asked for, perhaps by a computed name, and where."""

@@ -14,7 +14,7 @@ from acugen.graph.reading import external_file, external_files, read_graph, subg
 from acugen.graph.slowness import slowdowns
 from acugen.inference.batch_safety import batch_hazard
 from acugen.inference.onnx_file import count_operators, read_onnx
-from acugen.inference.preparation import with_constant_weights
+from acugen.inference.prepare import with_constant_weights
 
 
 @dataclass(frozen=True)

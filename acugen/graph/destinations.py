@@ -13,7 +13,7 @@ from acugen.graph.conversion import Exported
 from acugen.graph.files import scratch_beside, staged
 from acugen.graph.quiet import cpu_session
 from acugen.inference.batch_safety import batch_hazard
-from acugen.inference.opening import Graph
+from acugen.inference.prepare import Graph
 from acugen.triton.config import chosen_versions, config_text, read_config
 from acugen.triton.layout import CONFIG, ModelDirectory
 

@@ -18,8 +18,7 @@ from acugen.graph.quiet import cause_of, cpu_session, hushed
 from acugen.graph.reading import external_file, external_files, read_graph
 from acugen.graph.samples import accepted_feeds, read_samples
 from acugen.inference.onnx_file import uses_half_floats, without_weights_as_inputs
-from acugen.inference.opening import Graph
-from acugen.inference.preparation import folded, in_fp16
+from acugen.inference.prepare import Graph, folded, in_fp16
 from acugen.inference.trials import Feed
 
 Step = Literal["lossless", "fp16", "int8"]

@@ -13,7 +13,7 @@ import onnxruntime
 from acugen.graph.ports import spell_shapes
 from acugen.graph.quiet import cpu_session
 from acugen.graph.samples import accepted_feeds
-from acugen.inference.opening import Graph
+from acugen.inference.prepare import Graph
 
 _RUNS, _SECONDS = 5, 1
 _HOLD_OTHERS = ("If", "Loop", "Scan")  # whose time is counted again in the nodes of their bodies

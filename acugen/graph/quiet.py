@@ -11,8 +11,8 @@ from typing import Any
 
 import onnxruntime
 
-from acugen.inference.cores import usable_cores
-from acugen.inference.opening import ON_CPU, Graph, open_session
+from acugen.inference.placement import usable_cores
+from acugen.inference.prepare import ON_CPU, Graph, open_session
 
 _FATAL_ONLY = 4
 _LONGEST_CAUSE = 400

@@ -9,7 +9,7 @@ import onnx
 from acugen.graph.ports import Signature
 from acugen.graph.reading import subgraphs
 from acugen.inference.onnx_file import uses_half_floats
-from acugen.inference.starting import DEPENDS_ON_DATA
+from acugen.inference.session import DEPENDS_ON_DATA
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _KEPT_FOR_INT8 = ("QuantizeLinear", "DequantizeLinear")

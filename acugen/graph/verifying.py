@@ -11,7 +11,7 @@ from acugen.graph.differences import largest_difference
 from acugen.graph.ports import spell_shapes
 from acugen.graph.quiet import cpu_session
 from acugen.inference.onnx_file import read_onnx
-from acugen.inference.opening import Graph
+from acugen.inference.prepare import Graph
 
 
 @dataclass(frozen=True)

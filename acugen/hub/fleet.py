@@ -12,7 +12,7 @@ from acugen.hub.errors import ModelFailure
 from acugen.hub.model_server import ModelServer
 from acugen.hub.settings import HubSettings
 from acugen.hub.workshop import Workshop
-from acugen.inference.gpus import visible_gpus
+from acugen.inference.gpu.cuda import visible_gpus
 from acugen.serve.logs import log
 from acugen.wire.errors import Unavailable
 

@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from acugen.inference.handover import pause
-from acugen.inference.shapes import Input
+from acugen.inference.shapes import GraphInput
+from acugen.inference.trials import inputs_of
 
 Feed = Mapping[str, Any]
 RunMerged = Callable[[Sequence[str] | None, Sequence[Feed], int], list[Any]]
@@ -48,7 +49,7 @@ class Batcher:
     """Runs at most `lanes` batches at once, of at most `max_rows` each."""
 
     def __init__(
-        self, run: RunMerged, inputs: Iterable[Input], max_rows: int, *, max_wait: float = 0, lanes: int = 1
+        self, run: RunMerged, inputs: Iterable[GraphInput], max_rows: int, *, max_wait: float = 0, lanes: int = 1
     ) -> None:
         self._run = run
         self._has_rows = {each.name: each.has_rows for each in inputs}
@@ -203,3 +204,33 @@ def _held_lock() -> threading.Lock:
     lock = threading.Lock()
     lock.acquire()
     return lock
+
+
+def padded_sizes(batch: int) -> tuple[int, ...]:
+    """The powers of two below `batch`, and `batch` itself."""
+    return (*(2**power for power in range((batch - 1).bit_length())), batch)
+
+
+class PlainRunner:
+    """Pads each batch up to one of `sizes`, if there are any."""
+
+    lanes = 1
+
+    def __init__(self, session: Any, sizes: Sequence[int] = ()) -> None:
+        self.session = session
+        self._sizes = sizes
+        self._row_inputs = [each.name for each in inputs_of(session) if each.has_rows]
+
+    def run(self, names: Sequence[str] | None, feed: Feed) -> list[Any]:
+        outputs: list[Any] = self.session.run(names, feed)
+        return outputs
+
+    def run_merged(self, names: Sequence[str] | None, feeds: Sequence[Feed], rows: int) -> list[Any]:
+        size = next(size for size in self._sizes if size >= rows) if self._sizes else rows
+        if size > rows:
+            # A real row, since zeros may be no valid input.
+            filler = {name: np.repeat(feeds[0][name][:1], size - rows, axis=0) for name in self._row_inputs}
+            outputs = self.run(names, merge([*feeds, filler], self._row_inputs))
+            if all(len(output) == size for output in outputs):
+                return [output[:rows] for output in outputs]
+        return self.run(names, merge(feeds, self._row_inputs))

@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from acugen.inference.after_import import after_import
-from acugen.inference.cores import usable_cores
-from acugen.inference.device import CPU, Device
-from acugen.inference.gpus import default_workers
-from acugen.inference.placement import Placement, parse_device, parse_shapes
-from acugen.inference.process import process
+from acugen.inference.device import CPU, Device, process
+from acugen.inference.gpu.cuda import default_workers
+from acugen.inference.patches import after_import
+from acugen.inference.placement import Placement, parse_device, parse_shapes, usable_cores
 
 __all__ = [
     "Placement",
@@ -27,10 +25,10 @@ __all__ = [
 
 def activate(placement: Placement) -> None:
     """Takes the device for this process, before the model loads. Raises ModelError if it cannot be had."""
-    from acugen.inference.own_sessions import govern
+    from acugen.inference.patches import patch_sessions
 
     process.claimed = Device.claim(placement)
-    after_import("onnxruntime", govern)
+    after_import("onnxruntime", patch_sessions)
 
 
 def settle() -> None:

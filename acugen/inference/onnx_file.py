@@ -1,15 +1,23 @@
-"""Looking into an ONNX file without the `onnx` package, which is slow to import and would copy every weight.
+"""Looks into an ONNX file without the `onnx` package, which is slow to import and would copy every weight.
 
 Each function raises ValueError if the file is not a whole ONNX model.
 """
 
+import contextlib
+import dataclasses
+import json
+import mmap
+import zlib
 from collections import Counter
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, Self
 
-from acugen.inference.protobuf import Message, header, opened
-from acugen.inference.shapes import Input
+from acugen.inference.shapes import GraphInput
+
+_VARINT, _DELIMITED = 0, 2
+_FIXED_WIDTHS = {1: 8, 5: 4}
 
 # From onnx.proto: for each message that can lead to a node or a tensor, the fields that do, and their types.
 _WAYS_DOWN: dict[str, dict[int, str]] = {
@@ -30,6 +38,84 @@ _OPTIONAL = (2, 9)  # type.optional_type
 _HALF_FLOATS = {10, 16}
 
 
+NOTES_SUFFIX, FP16_SUFFIX = ".acugen.json", ".acugen.fp16"
+_NOTES_FORMAT = 1
+
+
+class _RawField(NamedTuple):
+    number: int
+    value: "int | _RawMessage | None"
+    """None for a fixed-width number, which we never need."""
+    whole: slice
+    """Where it lies, tag included."""
+
+
+@dataclass(frozen=True)
+class _RawMessage:
+    """A stretch of a file that holds one message. Reading a damaged one raises ValueError."""
+
+    data: mmap.mmap | bytes
+    start: int
+    end: int
+
+    def fields(self) -> Iterator[_RawField]:
+        position = self.start
+        while (start := position) < self.end:
+            key, position = self._varint(position)
+            number, wire_type = divmod(key, 8)
+            value: int | _RawMessage | None = None
+            if wire_type in _FIXED_WIDTHS:
+                position += _FIXED_WIDTHS[wire_type]
+            elif wire_type == _VARINT:
+                value, position = self._varint(position)
+            else:
+                length, position = self._varint(position)
+                value, position = _RawMessage(self.data, position, position + length), position + length
+                if wire_type != _DELIMITED or position > self.end:
+                    raise ValueError("it is cut short or damaged")
+            yield _RawField(number, value, slice(start, position))
+
+    def children(self, *path: int) -> list["_RawMessage"]:
+        """The messages in a field, or those that a path of fields leads to."""
+        found = [value for number, value, _ in self.fields() if number == path[0] and isinstance(value, _RawMessage)]
+        return [each for child in found for each in child.children(*path[1:])] if path[1:] else found
+
+    def number(self, field: int) -> int:
+        return next((value for number, value, _ in self.fields() if number == field and isinstance(value, int)), 0)
+
+    def text(self, field: int) -> str:
+        found = (value for number, value, _ in self.fields() if number == field and isinstance(value, _RawMessage))
+        return next((self.data[child.start : child.end].decode() for child in found), "")
+
+    def _varint(self, start: int) -> tuple[int, int]:
+        value = 0
+        for position in range(start, min(start + 10, self.end)):
+            value |= (self.data[position] & 0x7F) << 7 * (position - start)
+            if self.data[position] < 0x80:
+                return value, position + 1
+        raise ValueError("it is cut short or damaged")
+
+
+@contextlib.contextmanager
+def opened(source: Path | bytes) -> Iterator[_RawMessage]:
+    if isinstance(source, bytes):
+        yield _RawMessage(source, 0, len(source))
+        return
+    with source.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        yield _RawMessage(data, 0, len(data))
+
+
+def _header(field: int, length: int) -> bytes:
+    """What goes before a message of that length, to make it that field."""
+    encoded = bytearray()
+    for value in (field * 8 + _DELIMITED, length):
+        while value >= 0x80:
+            encoded.append(value & 0x7F | 0x80)
+            value >>= 7
+        encoded.append(value)
+    return bytes(encoded)
+
+
 @dataclass(frozen=True)
 class OnnxFile:
     ir_version: int
@@ -48,13 +134,13 @@ def read_onnx(source: Path | bytes) -> OnnxFile:
         return OnnxFile(model.number(_IR_VERSION), opsets, side_files)
 
 
-def read_inputs(source: Path | bytes) -> list[Input]:
+def read_inputs(source: Path | bytes) -> list[GraphInput]:
     """Those that a caller must give."""
     with opened(source) as model:
         graph = _graph(model)
         weights = _weights(graph)
         inputs = (
-            Input(value.text(_VALUE_NAME), [_size(axis) for axis in value.children(*_DIMENSIONS)])
+            GraphInput(value.text(_VALUE_NAME), [_size(axis) for axis in value.children(*_DIMENSIONS)])
             for value in graph.children(_INPUT)
             if not value.children(*_OPTIONAL)
         )
@@ -88,14 +174,14 @@ def without_weights_as_inputs(source: Path | bytes, kept: Container[str] = ()) -
         struck = [
             whole
             for number, value, whole in graph.fields()
-            if number == _INPUT and isinstance(value, Message) and value.text(_VALUE_NAME) in weights
+            if number == _INPUT and isinstance(value, _RawMessage) and value.text(_VALUE_NAME) in weights
         ]
         if not struck or model.number(_IR_VERSION) < 4:  # before that, they had to be listed, and count as constant
             return None
         starts, stops = [graph.start, *(cut.stop for cut in struck)], [*(cut.start for cut in struck), graph.end]
         rest = [model.data[start:stop] for start, stop in zip(starts, stops, strict=True)]
         others = (model.data[whole] for number, _, whole in model.fields() if number != _GRAPH)
-        return b"".join([*others, header(_GRAPH, sum(map(len, rest))), *rest])
+        return b"".join([*others, _header(_GRAPH, sum(map(len, rest))), *rest])
 
 
 def with_opsets_of(original: Path | bytes, source: Path | bytes) -> bytes:
@@ -106,32 +192,57 @@ def with_opsets_of(original: Path | bytes, source: Path | bytes) -> bytes:
         return b"".join([*others, *opsets])
 
 
-def _graph(model: Message) -> Message:
+def _graph(model: _RawMessage) -> _RawMessage:
     graphs = model.children(_GRAPH)
     if not (model.number(_IR_VERSION) and graphs):
         raise ValueError("it holds no graph")
     return graphs[0]
 
 
-def _weights(graph: Message) -> set[str]:
+def _weights(graph: _RawMessage) -> set[str]:
     return {tensor.text(_TENSOR_NAME) for tensor in graph.children(_INITIALIZER)}
 
 
-def _is_option(value: Message) -> bool:
+def _is_option(value: _RawMessage) -> bool:
     """An input of one element, or with a free axis, is no weight: a value for it is a default."""
     sizes = [_size(axis) for axis in value.children(*_DIMENSIONS)]
     return sizes in ([], [1]) or not all(isinstance(size, int) for size in sizes)
 
 
-def _size(axis: Message) -> int | str | None:
+def _size(axis: _RawMessage) -> int | str | None:
     size = axis.number(1)
     return size if 0 < size < 2**63 else axis.text(2) or None  # some exporters write -1 for a free axis
 
 
-def _all(wanted: str, message: Message, kind: str = "model") -> Iterator[Message]:
+def _all(wanted: str, message: _RawMessage, kind: str = "model") -> Iterator[_RawMessage]:
     if kind == wanted:
         yield message
     if ways := _WAYS_DOWN.get(kind):
         for number, value, _ in message.fields():
-            if number in ways and isinstance(value, Message):
+            if number in ways and isinstance(value, _RawMessage):
                 yield from _all(wanted, value, ways[number])
+
+
+@dataclass(frozen=True)
+class GraphNotes:
+    checksum: int
+    batch_hazard: str | None = None
+    """Empty if calls can be merged; None if that was not tested."""
+    has_fp16: bool = False
+
+    @classmethod
+    def beside(cls, path: Path) -> Self | None:
+        """None if there are none, or if the graph has since been replaced, as by a volume."""
+        with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+            stored = json.loads(Path(f"{path}{NOTES_SUFFIX}").read_bytes())
+            if stored.pop("version") == _NOTES_FORMAT and stored["checksum"] == checksum(path):
+                return cls(**stored)
+        return None
+
+    def to_bytes(self) -> bytes:
+        return json.dumps({"version": _NOTES_FORMAT, **dataclasses.asdict(self)}).encode() + b"\n"
+
+
+def checksum(path: Path) -> int:
+    with opened(path) as file:
+        return zlib.crc32(file.data)

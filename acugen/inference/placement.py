@@ -1,7 +1,10 @@
-"""Where, and how, a worker is asked to run its sessions."""
+"""Where, and how, a worker is asked to run its sessions, and the cores that it may use."""
 
+import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
 
 Ranges = tuple[tuple[int, int], ...]
 """The smallest and largest size of each axis."""
@@ -53,3 +56,33 @@ def read_shapes(text: str) -> dict[str, Ranges]:
             raise ValueError("each input once, with a size or a range for each axis: pixels:1x3x224x224,ids:1-32x8-512")
         shapes[name] = ranges
     return shapes
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    """The least of the affinity mask and the cgroup quotas. A fraction is dropped: its thread would be throttled."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, int(min([allowed, *_quotas(root)])))
+
+
+def _quotas(root: Path) -> Iterator[float]:
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, name = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        # Any ancestor may set the limit, and a container often sees its own group mounted as the root.
+        group = PurePosixPath(name.lstrip("/"))
+        for level in (group, *group.parents):
+            if controllers:  # version 1
+                folder = root / "sys/fs/cgroup/cpu" / level
+                quota, period = _read(folder / "cpu.cfs_quota_us"), _read(folder / "cpu.cfs_period_us")
+            else:
+                quota, _, period = _read(root / "sys/fs/cgroup" / level / "cpu.max").partition(" ")
+            if quota.isdigit() and period.isdigit():  # no limit is spelt "max" or "-1"
+                yield int(quota) / int(period)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8", errors="replace").strip()
+    except OSError:
+        return ""

@@ -7,7 +7,7 @@ from acugen.errors import ModelError
 from acugen.inference.placement import Ranges, read_shapes
 
 
-class Input(NamedTuple):
+class GraphInput(NamedTuple):
     name: str
     shape: Sequence[int | str | None]
     """A free axis has a name, or None."""
@@ -22,7 +22,7 @@ class Input(NamedTuple):
         return bool(self.shape) and not isinstance(self.shape[0], int)
 
 
-def input_ranges(inputs: Iterable[Input], shapes: str, batch: int = 0) -> dict[str, Ranges]:
+def input_ranges(inputs: Iterable[GraphInput], shapes: str, batch: int = 0) -> dict[str, Ranges]:
     """The range of every axis, for each input that has none left open."""
     given, ranges = read_shapes(shapes), {}
     for each in inputs:

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from acugen.errors import ModelError
 from acugen.inference.device import CPU, Device
-from acugen.inference.gpus import ALLOW_CPU
+from acugen.inference.gpu.cuda import ALLOW_CPU
 from acugen.inference.onnx_file import uses_half_floats
 from acugen.inference.placement import Ranges
-from acugen.inference.shapes import Input, input_ranges
+from acugen.inference.shapes import GraphInput, input_ranges
 
 Feed = dict[str, NDArray[Any]]
 
@@ -25,9 +25,9 @@ _GPU_FAULT = re.compile(r"cudnn|cublas|cufft|curand|nvrtc|cuda (failure|error)|E
 log = logging.getLogger("acugen")
 
 
-def inputs_of(session: Any) -> list[Input]:
+def inputs_of(session: Any) -> list[GraphInput]:
     """Those that a caller must give."""
-    return [Input(each.name, each.shape) for each in _required(session)]
+    return [GraphInput(each.name, each.shape) for each in _required(session)]
 
 
 def _required(session: Any) -> list[Any]:
@@ -40,7 +40,7 @@ def made_up(
     """Inputs that most graphs accept; for 0 `rows`, as few as `ranges` allows. Raises TypeError for a non-tensor."""
     random, feed = np.random.default_rng(seed), {}
     for each in _required(session):
-        declared = Input(each.name, each.shape)
+        declared = GraphInput(each.name, each.shape)
         shape = [size if isinstance(size, int) else free_size for size in declared.shape]
         if stated := (ranges or {}).get(each.name):
             shape = [largest for _, largest in stated]

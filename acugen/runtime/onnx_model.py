@@ -28,9 +28,9 @@ def input_faults() -> tuple[type[Exception], ...]:
 
 
 def onnx_model(path: Path) -> Model:
-    from acugen.inference import sessions
+    from acugen.inference.session import session as open_session
 
-    session = sessions.session(path.absolute())
+    session = open_session(path.absolute())
     defaulted = session.get_overridable_initializers()
     inputs, outputs = _fields([*session.get_inputs(), *defaulted], "input"), _fields(session.get_outputs(), "output")
 

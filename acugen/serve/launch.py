@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from acugen.errors import Diagnostic, ModelError
-from acugen.inference.gpus import default_workers
+from acugen.inference.gpu.cuda import default_workers
 from acugen.runtime.files import locate
 from acugen.serve import logs, options, ports
 from acugen.serve.access import take_keys

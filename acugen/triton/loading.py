@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from acugen.errors import ModelError
-from acugen.inference.device import Device
-from acugen.inference.process import process
+from acugen.inference.device import Device, process
 from acugen.runtime.files import read_text, refuse_lfs_pointer
 from acugen.triton import layout
 from acugen.triton.backends.base import Backend, ConfiguredModel

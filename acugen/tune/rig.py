@@ -14,9 +14,9 @@ from acugen.bench.serving import CannotStart, LocalServer
 from acugen.bench.targets import local_target, workload_for
 from acugen.bench.workload import Choices
 from acugen.errors import Diagnostic
-from acugen.inference.cores import usable_cores
 from acugen.inference.device import CPU
-from acugen.inference.gpus import visible_gpus
+from acugen.inference.gpu.cuda import visible_gpus
+from acugen.inference.placement import usable_cores
 from acugen.inference.trials import GPU_TOLERANCE
 from acugen.runtime.arguments import BadArgument
 from acugen.tune.reference import Reference

@@ -11,9 +11,9 @@ from acugen.bundle.prepared import PreparedGraph
 from acugen.bundle.session_calls import find_session_calls
 from acugen.bundle.survey import survey, verify
 from acugen.errors import ModelError
-from acugen.inference import preparation, starting
-from acugen.inference.notes import Notes
-from acugen.inference.onnx_file import count_operators
+from acugen.inference import prepare
+from acugen.inference import session as starting
+from acugen.inference.onnx_file import GraphNotes, count_operators
 from tests.bundle.helpers import write_model
 from tests.inference.graphs import QUANTISED, pictures, reference, write_convolution, write_graph
 
@@ -40,7 +40,7 @@ def test_what_only_setup_asks_for_is_shipped_ready(tmp_path, monkeypatch, side_f
     assert original.read_bytes() == before
 
     shipped = stage(bundle, tmp_path / "staged") / "net.onnx"
-    assert preparation.with_constant_weights(shipped).content is None
+    assert prepare.with_constant_weights(shipped).content is None
     monkeypatch.setitem(sys.modules, "onnx", None)
     monkeypatch.delattr(starting, "batch_hazard")
     for precision, tolerance in [("fp32", 1e-5), ("fp16", 0.05)]:
@@ -61,7 +61,7 @@ def test_only_graphs_given_to_acugen_are_prepared(tmp_path):
     assert bundle.files["theirs.onnx"] == tmp_path / "m" / "theirs.onnx"
     staged = stage(bundle, tmp_path / "staged")
     assert count_operators(staged / "nets/ours.graph") == {"Conv": 1, "Relu": 1}
-    assert Notes.beside(staged / "nets/ours.graph").batch_hazard == ""
+    assert GraphNotes.beside(staged / "nets/ours.graph").batch_hazard == ""
     verify(staged / "model.py", bundle)
 
 

@@ -10,8 +10,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 import acugen
 from acugen.errors import ModelError
 from acugen.inference import host
-from acugen.inference.batching import Batcher
-from acugen.inference.runners import PlainRunner
+from acugen.inference.batching import Batcher, PlainRunner
 from acugen.inference.trials import inputs_of
 from tests.inference.graphs import DOUBLE, LOOK_UP, QUANTISED, at_once, write_graph
 

@@ -10,16 +10,15 @@ import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 from acugen.errors import ModelError
-from acugen.inference.batching import Batcher
-from acugen.inference.cuda import Gpu
+from acugen.inference.batching import Batcher, PlainRunner, padded_sizes
 from acugen.inference.device import Device
-from acugen.inference.opening import ON_CPU, Graph, open_session
+from acugen.inference.gpu.cuda import Gpu
+from acugen.inference.gpu.runner import CudaGraphRunner
+from acugen.inference.gpu.tensorrt import TensorRtEngine
 from acugen.inference.placement import Placement
-from acugen.inference.runners import PlainRunner, padded_sizes
-from acugen.inference.starting import fastest_runner
-from acugen.inference.tensorrt import Engine
+from acugen.inference.prepare import ON_CPU, Graph, open_session
+from acugen.inference.session import fastest_runner
 from acugen.inference.trials import inputs_of
-from acugen.inference.tuned import TunedRunner
 from tests.inference.graphs import DOUBLE, LOOK_UP, at_once, pictures, reference, write_convolution, write_graph
 
 
@@ -142,7 +141,7 @@ def test_a_graph_that_cannot_be_captured_takes_the_plain_path(tmp_path, caplog, 
 
 def test_an_instance_that_fails_or_disagrees_is_not_used(tmp_path, caplog):
     path, other = write_convolution(tmp_path / "m.onnx"), write_convolution(tmp_path / "other.onnx", seed=1)
-    assert isinstance(start(path, (1, 2))[0], TunedRunner)
+    assert isinstance(start(path, (1, 2))[0], CudaGraphRunner)
     for last, reason in [(other, "its answers differ"), (tmp_path / "absent.onnx", "cannot load absent.onnx")]:
         files = iter([path, last])
         runner, _, memories = start(path, (1, 2), open_instance=lambda f=files: open_session(Graph(next(f)), ON_CPU, 1))
@@ -153,7 +152,7 @@ def test_an_instance_that_fails_or_disagrees_is_not_used(tmp_path, caplog):
 
 def tensorrt_options(path, *, gpu="H100", shapes="", cache="", **options):
     device = Device(Placement("tensorrt", shapes=shapes, engine_cache=str(cache)), 1, Gpu(gpu, 0, 0))
-    with Engine(path, device, **options).building() as (_, chosen):
+    with TensorRtEngine(path, device, **options).building() as (_, chosen):
         return chosen
 
 

@@ -10,11 +10,12 @@ import pytest
 
 import acugen
 from acugen.errors import ModelError
-from acugen.inference import cuda, device, gpus, host
-from acugen.inference.cores import usable_cores
+from acugen.inference import device, host
+from acugen.inference.device import process
+from acugen.inference.gpu import cuda
+from acugen.inference.gpu import cuda as gpus
 from acugen.inference.host import Placement
-from acugen.inference.placement import read_shapes
-from acugen.inference.process import process
+from acugen.inference.placement import read_shapes, usable_cores
 from acugen.inference.trials import warm_up
 from tests.bundle.helpers import write_files
 from tests.inference.graphs import DOUBLE, write_graph

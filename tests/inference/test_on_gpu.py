@@ -6,11 +6,10 @@ import pytest
 
 import acugen
 from acugen.inference import host
+from acugen.inference.batching import PlainRunner
 from acugen.inference.device import CUDA, TENSORRT
-from acugen.inference.gpus import visible_gpus, wants_gpu
-from acugen.inference.libraries import preload
-from acugen.inference.runners import PlainRunner
-from acugen.inference.tuned import TunedRunner
+from acugen.inference.gpu.cuda import preload, visible_gpus, wants_gpu
+from acugen.inference.gpu.runner import CudaGraphRunner
 from tests.inference.graphs import DOUBLE, at_once, pictures, reference, write_convolution, write_graph
 
 pytestmark = [
@@ -32,7 +31,7 @@ def test_the_tuned_path_agrees_with_the_cpu(tmp_path, caplog, device, provider, 
     host.settle()
     for outputs, wanted in zip(at_once(session.run, feeds), expected, strict=True):
         np.testing.assert_allclose(outputs, wanted, atol=0.1)
-    assert isinstance(session._runner, TunedRunner)
+    assert isinstance(session._runner, CudaGraphRunner)
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
     assert host.providers_in_use() == [provider]
     assert any(tmp_path.glob("engines/*/*.engine")) == (device == "tensorrt")

@@ -9,8 +9,7 @@ import pytest
 import acugen
 from acugen.errors import ModelError
 from acugen.inference.onnx_file import count_operators, read_inputs, read_onnx
-from acugen.inference.opening import Graph
-from acugen.inference.preparation import folded, in_fp16, with_constant_weights
+from acugen.inference.prepare import Graph, folded, in_fp16, with_constant_weights
 from tests.inference.graphs import DOUBLE, pictures, reference, write_convolution, write_graph
 
 

@@ -24,7 +24,7 @@ from tests.support import ACUGEN, acugen, write_model
 
 FUSSY = """
 import time
-from acugen.inference.process import process
+from acugen.inference.device import process
 session = acugen.session("graph.onnx")
 asked = process.device.placement
 def echo(x: float) -> float:

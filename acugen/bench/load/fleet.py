@@ -11,7 +11,7 @@ from acugen.bench import children
 from acugen.bench.load.calls import Address, Failed, Load, Request
 from acugen.bench.load.tally import Tally
 from acugen.errors import Diagnostic
-from acugen.inference.cores import usable_cores
+from acugen.inference.placement import usable_cores
 
 MAX_UNDER_WAY = 256  # at a fixed rate; further calls wait their turn, with their clocks running
 _CORES_FOR_EACH, _MOST_BY_DEFAULT = 4, 16

@@ -11,9 +11,9 @@ from typing import Any
 
 from acugen.errors import ModelError
 from acugen.inference.batching import Batcher, Feed, merge
+from acugen.inference.device import process
 from acugen.inference.placement import MAX_WAIT
-from acugen.inference.process import process
-from acugen.inference.shapes import Input
+from acugen.inference.shapes import GraphInput
 from acugen.triton.config import model_dims
 from acugen.triton.servable import FREE, Servable, Tensors, TensorSpec, datatype_of
 from acugen.triton.statistics import Statistics
@@ -66,7 +66,7 @@ class ConfiguredModel(Servable):
         @functools.lru_cache(maxsize=16)
         def batcher(names: frozenset[str]) -> Batcher:
             """Only calls that give the same optional inputs can be merged."""
-            return Batcher(run, [Input(name, [None]) for name in names], batch, max_wait=wait, lanes=lanes)
+            return Batcher(run, [GraphInput(name, [None]) for name in names], batch, max_wait=wait, lanes=lanes)
 
         self._batcher = batcher
 

@@ -12,11 +12,10 @@ import numpy as np
 from acugen.errors import ModelError
 from acugen.inference.batch_safety import BatchRefused
 from acugen.inference.batching import Feed
-from acugen.inference.device import CPU, Device
+from acugen.inference.device import CPU, Device, SessionRequest
 from acugen.inference.onnx_file import read_inputs
 from acugen.inference.placement import MAX_BATCH
-from acugen.inference.process import Request
-from acugen.inference.starting import Starter
+from acugen.inference.session import SessionBuilder
 from acugen.runtime.onnx_model import input_faults
 from acugen.triton import tensors
 from acugen.triton.backends.base import DEFAULT_BATCH, Backend
@@ -53,15 +52,15 @@ class OnnxBackend(Backend):
     @classmethod
     def open(cls, path: Path, config: Any, device: Device, fp16: bool) -> Self:
         batch, chosen = _batch(path, config), device.placement.batch
-        request = Request(
+        request = SessionRequest(
             path, batch if chosen is None or not batch else chosen, fp16, frozenset(each.name for each in config.input)
         )
         try:
-            starter = Starter(request, device)
+            starter = SessionBuilder(request, device)
         except BatchRefused as refusal:
             if config.HasField("dynamic_batching"):
                 log.warning("%s is served without dynamic_batching, as %s", config.name, refusal.problem)
-            starter = Starter(request := request._replace(batch=0), device)
+            starter = SessionBuilder(request := request._replace(batch=0), device)
         graph = cls(starter.session, runner := starter.runner())
         graph.batch, graph.lanes = request.batch, runner.lanes
         return graph

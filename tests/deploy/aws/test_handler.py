@@ -37,7 +37,7 @@ SOURCE = """
         return calls
 
     def surroundings() -> list[str]:
-        from acugen.inference.process import process
+        from acugen.inference.device import process
         return [os.environ["ORT_DISABLE_TELEMETRY"], str(process.device.placement.batch_wait)]
 """
 

@@ -1,27 +1,131 @@
-"""The tuned way to run on a GPU: several instances, so that one copies while another computes."""
+"""The fast way to run on a GPU: instances that replay CUDA graphs, so that one copies while another computes."""
 
 import contextlib
+import ctypes
 import logging
 import queue
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from ctypes import byref, c_size_t, c_uint64, c_void_p
+from typing import Any, Protocol
 
 import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
 
-from acugen.inference.batching import Feed
-from acugen.inference.instance import Arrays, Instance
-from acugen.inference.memory import Memory
+from acugen.inference.batching import Feed, PlainRunner
+from acugen.inference.gpu import cuda
 from acugen.inference.placement import Placement
-from acugen.inference.runners import PlainRunner
 from acugen.inference.shapes import input_ranges
 from acugen.inference.trials import GPU_TOLERANCE, agree, inputs_of, made_up
+
+_STREAM_NON_BLOCKING = 1
+
+
+Arrays = Mapping[str, NDArray[Any]]
 
 log = logging.getLogger("acugen")
 
 
-class Unsuited(Exception):
+class Memory(Protocol):
+    """Made, used and closed on one thread. A copy may go on until `wait` returns."""
+
+    device_type: str
+
+    def on_host(self, size: int) -> NDArray[np.uint8]: ...
+    def on_device(self, size: int) -> int: ...
+    def upload(self, source: NDArray[Any], address: int) -> None: ...
+    def download(self, address: int, target: NDArray[Any]) -> None: ...
+    def wait(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class CudaMemory:
+    """Pinned host memory and a stream of its own, so that its copies overlap another instance's compute."""
+
+    device_type = "cuda"
+
+    def __init__(self, gpu: cuda.Gpu) -> None:
+        self._stream = c_void_p()
+        self._owned = contextlib.ExitStack()
+        cuda.call_driver("cuCtxSetCurrent", c_void_p(gpu.context))
+        cuda.call_driver("cuStreamCreate", byref(self._stream), _STREAM_NON_BLOCKING)
+        self._owned.callback(cuda.call_driver, "cuStreamDestroy_v2", self._stream)
+
+    def on_host(self, size: int) -> NDArray[np.uint8]:
+        address = c_void_p()
+        cuda.call_driver("cuMemHostAlloc", byref(address), c_size_t(size), 0)
+        self._owned.callback(cuda.call_driver, "cuMemFreeHost", address)
+        return np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_uint8)), (size,))
+
+    def on_device(self, size: int) -> int:
+        address = c_uint64()
+        cuda.call_driver("cuMemAlloc_v2", byref(address), c_size_t(size))
+        self._owned.callback(cuda.call_driver, "cuMemFree_v2", address)
+        return address.value
+
+    def upload(self, source: NDArray[Any], address: int) -> None:
+        host, size = c_void_p(source.ctypes.data), c_size_t(source.nbytes)
+        cuda.call_driver("cuMemcpyHtoDAsync_v2", c_uint64(address), host, size, self._stream)
+
+    def download(self, address: int, target: NDArray[Any]) -> None:
+        host, size = c_void_p(target.ctypes.data), c_size_t(target.nbytes)
+        cuda.call_driver("cuMemcpyDtoHAsync_v2", host, c_uint64(address), size, self._stream)
+
+    def wait(self) -> None:
+        cuda.call_driver("cuStreamSynchronize", self._stream)
+
+    def close(self) -> None:
+        self._owned.close()
+
+
+class _Buffer:
+    def __init__(self, memory: Memory, like: NDArray[Any]) -> None:
+        self.host = memory.on_host(like.nbytes).view(like.dtype).reshape(like.shape)
+        self.address = memory.on_device(like.nbytes)
+
+
+class Instance:
+    """To be made, run and closed on one thread: ONNX Runtime keeps a captured graph with the thread that captured it.
+
+    `inputs` and `outputs` are examples at the largest size. The smaller `sizes` use the start of the same buffers;
+    with no `sizes`, only the examples' own shapes are run.
+    """
+
+    def __init__(self, session: Any, memory: Memory, inputs: Arrays, outputs: Arrays, sizes: Sequence[int]) -> None:
+        self._session = session
+        self._memory = memory
+        self._sizes = sizes
+        self._inputs = {name: _Buffer(memory, example) for name, example in inputs.items()}
+        self._outputs = {name: _Buffer(memory, example) for name, example in outputs.items()}
+        self._bound = {size: self._bind(size) for size in sizes} if sizes else {0: self._bind(None)}
+
+    def run(self, names: Sequence[str] | None, feeds: Sequence[Feed], rows: int | None) -> list[Any]:
+        """Rows beyond `rows` hold what an earlier run left there. They are computed, and never copied back."""
+        for name, buffer in self._inputs.items():
+            np.concatenate([feed[name] for feed in feeds], out=buffer.host[:rows])
+            self._memory.upload(buffer.host[:rows], buffer.address)
+        self._memory.wait()
+        size = next(size for size in self._sizes if size >= rows) if rows else 0
+        self._session.run_with_iobinding(*self._bound[size])
+        wanted = [self._outputs[name] for name in names or self._outputs]
+        for buffer in wanted:
+            self._memory.download(buffer.address, buffer.host[:rows])
+        self._memory.wait()
+        return [buffer.host[:rows].copy() for buffer in wanted]
+
+    def _bind(self, size: int | None) -> tuple[Any, Any]:
+        binding, options = self._session.io_binding(), onnxruntime.RunOptions()
+        for bind, buffers in ((binding.bind_input, self._inputs), (binding.bind_output, self._outputs)):
+            for name, buffer in buffers.items():
+                host = buffer.host[:size]
+                bind(name, self._memory.device_type, 0, host.dtype.type, host.shape, buffer.address)
+        options.add_run_config_entry("gpu_graph_id", str(size or 1))  # a captured graph for each size
+        return binding, options
+
+
+class NotCapturable(Exception):
     """Why a graph must take the plain path."""
 
 
@@ -41,7 +145,7 @@ class _Lane:
         self._thread.shutdown()
 
 
-class TunedRunner:
+class CudaGraphRunner:
     """Gives `plain` whatever does not fit its buffers, and whatever fails: the answer, or the error, is then exact."""
 
     def __init__(
@@ -79,7 +183,7 @@ class TunedRunner:
                 lane = lanes.enter_context(contextlib.closing(_Lane(make)))
                 for feed, size, expected in trials:
                     if not agree(expected, lane.run(None, [feed], size), GPU_TOLERANCE):
-                        raise Unsuited("its answers differ from those of the plain path")
+                        raise NotCapturable("its answers differ from those of the plain path")
                 self._free.put(lane)
             weakref.finalize(self, lanes.pop_all().close).atexit = False
 
@@ -122,9 +226,9 @@ def _examples(session: Any, sizes: Sequence[int], shapes: str) -> list[Arrays]:
     ranges = input_ranges(inputs, shapes, batch=1) | input_ranges(inputs, shapes)
     for each in inputs:
         if not (each.has_rows or (len(each.shape) > 1 and not sizes)):
-            raise Unsuited(f"its input {each.name} is an option, which could change the shapes")
+            raise NotCapturable(f"its input {each.name} is an option, which could change the shapes")
         if each.name not in ranges or any(low != high for low, high in ranges[each.name][1:]):
-            raise Unsuited(f"the shape of {each.name} is not fixed, by the graph or by --shapes")
+            raise NotCapturable(f"the shape of {each.name} is not fixed, by the graph or by --shapes")
     examples: list[Arrays] = [made_up(session, max(sizes, default=0), ranges=ranges, seed=seed) for seed in (0, 1)]
     _require_numbers(examples[0])
     return examples
@@ -139,7 +243,7 @@ def _example_outputs(session: Any, example: Arrays) -> Arrays:
 def _require_numbers(values: Feed) -> None:
     for name, value in values.items():
         if not (isinstance(value, np.ndarray) and value.ndim and value.size and value.dtype.kind in "biuf"):
-            raise Unsuited(f"{name} is not an array of numbers")
+            raise NotCapturable(f"{name} is not an array of numbers")
 
 
 def _first_rows(arrays: Arrays, rows: int | None) -> Arrays:

@@ -7,16 +7,15 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from acugen.inference import libraries
 from acugen.inference.device import TENSORRT, Device, Provider
-from acugen.inference.onnx_file import read_inputs, read_onnx
-from acugen.inference.protobuf import opened
+from acugen.inference.gpu import cuda
+from acugen.inference.onnx_file import opened, read_inputs, read_onnx
 from acugen.inference.shapes import input_ranges
 
 log = logging.getLogger("acugen")
 
 
-class Engine:
+class TensorRtEngine:
     def __init__(
         self, graph: Path | bytes, device: Device, *, folder: Path = Path(), batch: int = 0, fp16: bool = False
     ) -> None:
@@ -57,7 +56,7 @@ class Engine:
         gpu = device.gpu.name if device.gpu else ""
         facts = (
             onnxruntime.__version__,
-            libraries.tensorrt_version(),
+            cuda.tensorrt_version(),
             gpu,
             self._options,
             *_digests(graph, self._data_folder),

@@ -1,18 +1,21 @@
-"""Giving the server's device and threads to the `InferenceSession`s that a model makes itself."""
+"""Gives the server's device and threads to the `InferenceSession`s that a model makes itself."""
 
 import contextlib
 import functools
+import importlib.util
 import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from acugen.inference import tensorrt
-from acugen.inference.device import CPU, CUDA, CUDA_OPTIONS, TENSORRT, Device, Provider
-from acugen.inference.process import process
+from acugen.inference.device import CPU, CUDA, CUDA_OPTIONS, TENSORRT, Device, Provider, process
+from acugen.inference.gpu import tensorrt
 
 
-def govern(onnxruntime: ModuleType) -> None:
+def patch_sessions(onnxruntime: ModuleType) -> None:
     """Wraps the constructor rather than the class, which other modules have already imported by name."""
     process.device.load_libraries()
     construct = onnxruntime.InferenceSession.__init__
@@ -40,7 +43,7 @@ def govern(onnxruntime: ModuleType) -> None:
                 chosen = device.providers()
                 if device.uses_tensorrt:
                     device.require_tensorrt()
-                    chosen.insert(0, building.enter_context(tensorrt.Engine(source, device).building()))
+                    chosen.insert(0, building.enter_context(tensorrt.TensorRtEngine(source, device).building()))
             construct(session, path_or_bytes, options, chosen or None, **kwargs)
         asked = [provider for provider, _ in chosen]
         process.admit(name, session, asked)
@@ -66,3 +69,35 @@ def _adjusted(providers: list[Provider], device: Device) -> list[Provider]:
     if device.placement.device == "cpu":
         return [each for each in providers if each[0] not in (CUDA, TENSORRT)] or [(CPU, {})]
     return [(name, CUDA_OPTIONS | options if name == CUDA else options) for name, options in providers]
+
+
+def after_import(name: str, act: Callable[[ModuleType], None]) -> None:
+    if name in sys.modules:
+        act(sys.modules[name])
+    else:
+        sys.meta_path.insert(0, _Finder(name, act))
+
+
+class _Finder:
+    def __init__(self, name: str, act: Callable[[ModuleType], None]) -> None:
+        self._name = name
+        self._act = act
+        self._asking_others = False
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != self._name or self._asking_others:
+            return None
+        self._asking_others = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._asking_others = False
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_act(module: ModuleType) -> None:
+                execute(module)
+                self._act(module)
+
+            spec.loader.exec_module = execute_and_act  # type: ignore[method-assign]
+        return spec

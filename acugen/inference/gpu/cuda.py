@@ -1,0 +1,160 @@
+"""Finds the GPUs, shares them among workers, and loads NVIDIA's libraries from their wheels.
+
+It calls NVIDIA's driver, which is the same for every version of CUDA and needs no package.
+"""
+
+import contextlib
+import ctypes
+import functools
+import importlib
+import importlib.util
+import io
+import itertools
+import os
+import sys
+from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
+from dataclasses import dataclass
+from pathlib import Path
+
+from acugen.errors import ModelError
+from acugen.inference.placement import Placement
+
+_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_MANAGEMENT = "nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1"
+
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
+ALLOW_CPU = "To allow the CPU, give --device auto or --device cpu (in an image, ACUGEN_DEVICE=cpu)."
+
+_TENSORRT = ("libnvinfer.so.10", "libnvonnxparser.so.10")
+
+
+class CudaError(Exception):
+    """The driver is missing, or refused a call."""
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """The first visible GPU."""
+
+    name: str
+    free_memory: int
+    context: int
+    """Its primary context, which ONNX Runtime uses too."""
+
+
+def count_gpus() -> int:
+    """Asks the management library, since CUDA's choice of visible devices is final once it has started."""
+    try:
+        library = ctypes.CDLL(_MANAGEMENT)
+    except OSError:
+        return 0
+    count = ctypes.c_uint()
+    if library.nvmlInit_v2() == 0:
+        library.nvmlDeviceGetCount_v2(byref(count))
+        library.nvmlShutdown()
+    return count.value
+
+
+def open_gpu() -> Gpu:
+    device, context, free, total = c_int(), c_void_p(), c_size_t(), c_size_t()
+    name = ctypes.create_string_buffer(256)
+    call_driver("cuInit", 0)
+    call_driver("cuDeviceGet", byref(device), 0)
+    call_driver("cuDeviceGetName", name, len(name), device)
+    call_driver("cuDevicePrimaryCtxRetain", byref(context), device)
+    call_driver("cuCtxSetCurrent", context)
+    call_driver("cuMemGetInfo_v2", byref(free), byref(total))
+    return Gpu(name.value.decode(), free.value, context.value or 0)
+
+
+def call_driver(function: str, *arguments: object) -> None:
+    """Addresses and sizes must come as ctypes values: a plain int is passed in 32 bits."""
+    if status := getattr(_driver(), function)(*arguments):
+        text = c_char_p()
+        _driver().cuGetErrorString(status, byref(text))
+        raise CudaError(f"{(text.value or b'unknown error').decode()} (error {status} from {function})")
+
+
+@functools.cache
+def _driver() -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(_DRIVER)
+    except OSError as error:
+        raise CudaError(f"NVIDIA's driver was not found ({error})") from None
+
+
+def default_workers(device: str) -> int:
+    """One for each GPU that would be used. Starts neither CUDA nor ONNX Runtime."""
+    return len(visible_gpus()) or 1 if wants_gpu(device) and ":" not in device else 1
+
+
+def wants_gpu(device: str) -> bool:
+    return _runtime_has_cuda() if device == "auto" else device != "cpu"
+
+
+def visible_gpus() -> list[str]:
+    """The GPUs, as `CUDA_VISIBLE_DEVICES` would name them."""
+    count = count_gpus()
+    if _VISIBLE not in os.environ:
+        return [str(index) for index in range(count)]
+
+    def exists(entry: str) -> bool:
+        return int(entry) < count if entry.isdigit() else bool(count) and entry.startswith(("GPU-", "MIG-"))
+
+    # Like CUDA, stop at the first entry that names nothing.
+    return list(itertools.takewhile(exists, map(str.strip, os.environ[_VISIBLE].split(","))))
+
+
+def claim_gpu(placement: Placement) -> Gpu:
+    """Hides all but this worker's GPU, so that every library in the process takes that one for its first."""
+    visible, index = visible_gpus(), placement.device.partition(":")[2]
+    if index and int(index) >= max(len(visible), 1):
+        problem = f"there is no GPU {index}: {len(visible)} can be seen, counted from 0"
+        raise ModelError(problem, f"Choose one that nvidia-smi lists and {_VISIBLE} allows. {ALLOW_CPU}")
+    if visible and (index or placement.workers > 1):
+        os.environ[_VISIBLE] = visible[int(index or placement.worker) % len(visible)]
+    try:
+        gpu = open_gpu()
+    except CudaError as error:
+        remedy = f"Run on a machine with an NVIDIA GPU and its driver; give a container `--gpus all`. {ALLOW_CPU}"
+        raise ModelError(f"no GPU can be used for --device {placement.device}: {error}", remedy) from None
+    if gpu.free_memory < placement.min_gpu_memory:
+        free, wanted = gpu.free_memory >> 20, placement.min_gpu_memory >> 20
+        problem = f"the {gpu.name} has {free:,} MiB free, and --min-gpu-memory is {wanted:,} MiB"
+        raise ModelError(problem, "Stop what else uses it, or choose a larger GPU.")
+    return gpu
+
+
+def _runtime_has_cuda() -> bool:
+    spec = importlib.util.find_spec("onnxruntime")
+    return bool(spec and spec.origin and any(Path(spec.origin).parent.glob("capi/*onnxruntime_providers_cuda*")))
+
+
+@functools.cache
+def preload(*, tensorrt: bool) -> tuple[str, ...]:
+    """Returns what went wrong, for a session that then misses its provider: ONNX Runtime only logs the cause."""
+    import onnxruntime
+
+    if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+        return ("The installed onnxruntime is built for the CPU alone.",)
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        if hasattr(onnxruntime, "preload_dlls"):  # from 1.21
+            onnxruntime.preload_dlls()
+    faults = [line for line in printed.getvalue().splitlines() if line.startswith("Failed")]
+    if tensorrt:
+        with contextlib.suppress(ImportError):
+            importlib.import_module("tensorrt_libs")  # NVIDIA's wheel, which loads its libraries as it is imported
+        for name in _TENSORRT:
+            try:
+                ctypes.CDLL(name)
+            except OSError as error:
+                faults.append(f"Failed to load TensorRT 10: {error}")
+    return tuple(faults)
+
+
+def tensorrt_version() -> int:
+    """0 if it is not installed."""
+    try:
+        return int(ctypes.CDLL(_TENSORRT[0]).getInferLibVersion())
+    except OSError:
+        return 0
