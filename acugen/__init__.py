@@ -10,9 +10,8 @@ if TYPE_CHECKING:
     from acugen.hub.client import Hub
     from acugen.inference.session import session
     from acugen.runtime.local import load
-    from acugen.runtime.model import Model
-    from acugen.runtime.pipelines import pipeline
-    from acugen.schema.shapes import Shape
+    from acugen.runtime.model import Model, pipeline
+    from acugen.schema.leaves import Shape
     from acugen.wire.errors import BadInput, Error
 
 __all__ = ["BadInput", "Error", "Hub", "Model", "Shape", "connect", "export", "load", "pipeline", "session"]
@@ -26,11 +25,11 @@ _HOMES = {
     "Error": "wire.errors",
     "Hub": "hub.client",
     "Model": "runtime.model",
-    "Shape": "schema.shapes",
+    "Shape": "schema.leaves",
     "connect": "client.remote",
     "export": "graph.exporting",
     "load": "runtime.local",
-    "pipeline": "runtime.pipelines",
+    "pipeline": "runtime.model",
     "session": "inference.session",
 }
 

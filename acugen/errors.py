@@ -1,5 +1,7 @@
 """Faults that the author of a model can mend. Those of a call are in `acugen.wire.errors`."""
 
+import importlib.util
+
 from acugen.wire.errors import Error
 
 
@@ -23,3 +25,9 @@ class ModelError(Diagnostic):
 
 class BuildError(Diagnostic):
     """The service or its image cannot be made."""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Raises, with the command that installs the extra, unless all these modules are here."""
+    if missing := [module for module in modules if not importlib.util.find_spec(module)]:
+        raise Diagnostic(f'this needs {", ".join(missing)}: in acugen\'s checkout, run pip install ".[{extra}]"')

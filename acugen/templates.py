@@ -1,13 +1,15 @@
-"""Rendering of `proto_templates/` and `Dockerfile.template`."""
+"""Renders `proto_templates/` and `Dockerfile.template`, with filters that keep users' text as text."""
 
 import functools
 import json
+import re
 from pathlib import Path
 
 import jinja2
 
-from acugen import quoting
 from acugen.wire.names import identifier
+
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff]")
 
 
 def render(template: str, /, **context: object) -> str:
@@ -27,5 +29,24 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters |= {"json": json.dumps, "identifier": identifier}
-    environment.filters |= {"comment": quoting.comment, "docstring": quoting.docstring, "literal": quoting.literal}
+    environment.filters |= {"comment": comment, "docstring": docstring, "literal": literal}
     return environment
+
+
+def comment(text: str, indent: str = "") -> str:
+    """Lines of comment for a .proto."""
+    # Generators for other languages copy these into block comments of their own.
+    lines = (_UNPRINTABLE.sub(" ", line).replace("*/", "* /") for line in text.splitlines())
+    return "\n".join(f"{indent}// {line}".rstrip() for line in lines)
+
+
+def docstring(text: str, indent: str = "") -> str:
+    """A Python docstring that holds exactly this text."""
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    first, *rest = (_UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], line) for line in escaped.split("\n"))
+    return '"""' + "\n".join([first, *(line and indent + line for line in rest), *[indent] * bool(rest)]) + '"""'
+
+
+def literal(value: str | bytes | int | None) -> str:
+    """A Python literal; a string gets double quotes where that needs no escapes."""
+    return json.dumps(value) if isinstance(value, str) and value.isascii() and value.isprintable() else ascii(value)

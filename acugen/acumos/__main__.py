@@ -4,8 +4,8 @@ import os
 import runpy
 import sys
 
+from acugen.common.files import locate
 from acugen.errors import Diagnostic
-from acugen.runtime.files import locate
 from acugen.runtime.scripts import alias_acumos
 
 

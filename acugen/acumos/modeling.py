@@ -7,8 +7,7 @@ from enum import Enum
 from typing import Any, Dict, List, NamedTuple, NoReturn  # noqa: UP035 (scripts import these from here)
 
 from acugen.acumos._adapter import AdaptedModel, adapt
-from acugen.acumos._reader import AcumosReader
-from acugen.acumos._types import Empty, create_dataframe, create_namedtuple, new_type, raw_body_of
+from acugen.acumos._reader import AcumosReader, Empty, create_dataframe, create_namedtuple, new_type, raw_body_of
 from acugen.acumos.exc import AcumosError
 from acugen.acumos.metadata import Requirements
 from acugen.errors import ModelError

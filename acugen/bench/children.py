@@ -5,7 +5,7 @@ import sys
 _BOOTSTRAP = """\
 import sys
 sys.path[:] = {path!r}
-from acugen.serve.linux import die_with_parent
+from acugen.common.processes import die_with_parent
 die_with_parent()
 from {module} import main
 main()

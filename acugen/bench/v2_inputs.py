@@ -10,9 +10,9 @@ import numpy as np
 
 from acugen.bench.made_up import VARIANTS, Inventor, check_names, with_rows
 from acugen.bench.workload import MADE_UP, Choices, read_inputs
+from acugen.common.files import decode_text
 from acugen.errors import Diagnostic
 from acugen.runtime.arguments import NPY, BadArgument, split_pairs, text_or_file
-from acugen.runtime.files import decode_text
 from acugen.triton.servable import FREE
 from acugen.triton.tensors import DTYPES, Array, encoded, from_raw, objects, width
 from acugen.wire.bodies import parse_json

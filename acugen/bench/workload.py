@@ -9,10 +9,10 @@ from typing import Any
 
 from acugen.bench.load.calls import Request
 from acugen.bench.load.tally import ServerTimes
+from acugen.common.files import decode_text
 from acugen.errors import Diagnostic
 from acugen.inference.placement import Ranges
 from acugen.runtime.arguments import BadArgument
-from acugen.runtime.files import decode_text
 
 MADE_UP = "made-up inputs"
 MAX_INPUTS_BYTES = 2**28

@@ -4,9 +4,9 @@ import posixpath
 from collections.abc import Iterable
 from pathlib import Path
 
-from acugen.bundle import kinds
 from acugen.bundle.folder import ModelFolder, is_file, is_folder, is_inside, is_part_of_platform
 from acugen.bundle.watch import Activity
+from acugen.common import kinds
 from acugen.errors import ModelError
 from acugen.inference.onnx_file import OnnxFile, read_onnx
 

@@ -5,11 +5,11 @@ import posixpath
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
-from acugen.bundle import kinds
 from acugen.bundle.files import Files
 from acugen.bundle.folder import ModelFolder, is_file, is_folder, is_inside, is_part_of_platform
 from acugen.bundle.literals import UNKNOWN, Mention, Use, fetches_files, find_mentions
 from acugen.bundle.sources import Sources
+from acugen.common import kinds
 from acugen.errors import ModelError
 
 

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from acugen.bundle import kinds
 from acugen.bundle.child import Description, observe
 from acugen.bundle.declared import find_declared
 from acugen.bundle.files import Files
@@ -18,9 +17,10 @@ from acugen.bundle.onnx_versions import check_versions
 from acugen.bundle.requirements import Requirements
 from acugen.bundle.sources import Sources
 from acugen.bundle.watch import Activity
+from acugen.common import kinds
+from acugen.common.files import is_onnx, locate
 from acugen.errors import BuildError, Diagnostic, ModelError
 from acugen.inference.onnx_file import OnnxFile
-from acugen.runtime.files import is_onnx, locate
 from acugen.serve.settings import Settings, read_tuned, tuned_path
 from acugen.wire.nodes import Contract, Picture, Tensor
 

@@ -17,8 +17,7 @@ from acugen.bench.serving import LocalServer
 from acugen.bench.targets import Target, local_target, remote_target, workload_for
 from acugen.bench.workload import Choices, Workload
 from acugen.cli.common import say, warn
-from acugen.errors import Diagnostic
-from acugen.extras import need
+from acugen.errors import Diagnostic, require_extra
 
 _PLOT_KINDS = (".png", ".svg", ".pdf")
 
@@ -33,7 +32,7 @@ class Outputs:
         if self.plot:
             if self.plot.suffix.lower() not in _PLOT_KINDS:
                 raise typer.BadParameter(f"end the name with one of {', '.join(_PLOT_KINDS)}", param_hint="--plot")
-            need("plots", "matplotlib")
+            require_extra("plots", "matplotlib")
         for path in filter(None, (self.csv, self.plot)):
             files.check_writable(path)
 

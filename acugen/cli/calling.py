@@ -12,14 +12,13 @@ import typer
 from acugen.client.remote import connect
 from acugen.errors import Diagnostic
 from acugen.runtime.arguments import BadArgument, read_arguments
-from acugen.runtime.failures import explained
 from acugen.runtime.local import LocalModel
+from acugen.runtime.scripts import explained
 from acugen.schema.listing import list_methods
-from acugen.wire.bodies import Bodies, RawSide
+from acugen.wire.bodies import Bodies, RawSide, plain_output
 from acugen.wire.codecs.base import Mismatch
 from acugen.wire.errors import BadInput, Error, NotFound
 from acugen.wire.nodes import Contract
-from acugen.wire.plain import plain_output
 
 Invoke = Callable[[str, Mapping[str, Any]], Any]
 

@@ -16,7 +16,7 @@ from acugen.cli.common import (
 )
 from acugen.cli.generate import image_options, write_service
 from acugen.cli.push import AllowBreakingOption, BaseOption, UpgradeOption
-from acugen.extras import need
+from acugen.errors import require_extra
 
 if TYPE_CHECKING:
     from acugen.deploy.aws.function import Function
@@ -66,7 +66,7 @@ def aws_lambda(
         raise typer.BadParameter(str(error)) from None
     progress, account = ConsoleProgress(), None
     if apply:  # before the slow work, in case there are no credentials
-        need("aws", "boto3")
+        require_extra("aws", "boto3")
         from acugen.deploy.aws.account import Account
 
         account = Account(region, progress)
@@ -85,7 +85,7 @@ def aws_lambda(
 
 
 def _describe(function: "Function") -> None:
-    from acugen.image.progress import megabytes
+    from acugen.common.progress import megabytes
 
     sizing, weights = function.sizing, function.contents.weights
     size = megabytes(function.package.stat().st_size)

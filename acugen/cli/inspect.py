@@ -17,10 +17,10 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="Report as JSON.")] = False,
 ) -> None:
     """Show a model's inputs and outputs, whether it can be batched, and what slows it."""
-    from acugen.bundle.kinds import is_weights
-    from acugen.extras import need
+    from acugen.common.files import is_onnx
+    from acugen.common.kinds import is_weights
+    from acugen.errors import require_extra
     from acugen.graph.files import require_file
-    from acugen.runtime.files import is_onnx
 
     if model.is_dir():
         show = _show_repository
@@ -30,7 +30,7 @@ def inspect(
     if view and show is not _show_graph:
         raise typer.BadParameter("--view shows an ONNX file; give one of those")
     if view:
-        need("view", "netron")
+        require_extra("view", "netron")
     problems = show(model, as_json)
     if view:
         _view(model)
@@ -60,8 +60,8 @@ def _show_repository(path: Path, as_json: bool) -> list[str]:
 def _show_python(path: Path, as_json: bool) -> list[str]:
     from acugen.bundle.child import observe
     from acugen.codegen.proto import render_proto
+    from acugen.common.files import locate
     from acugen.graph import reports
-    from acugen.runtime.files import locate
     from acugen.schema.listing import list_methods
     from acugen.wire.storage import dump_contract
 

@@ -118,7 +118,7 @@ def _ship(service: "ServiceFolder", home: Path, to: str | None) -> None:
 
 
 def _report(built: "Built", pushed_to: str | None, engine: str | None) -> None:
-    from acugen.image.progress import megabytes
+    from acugen.common.progress import megabytes
 
     plan, base = built.plan, built.base
     say(f"\nBuilt {built.tag}, {megabytes(built.image.compressed_size)} compressed, in {built.archive}", "bold")

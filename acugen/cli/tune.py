@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from acugen.cli import load_options as shared
-from acugen.extras import need
+from acugen.errors import require_extra
 
 _MILLISECONDS = {"us": 0.001, "ms": 1, "s": 1000}
 
@@ -45,7 +45,7 @@ def tune(
     began = time.monotonic()
     limits = _latency(max_latency), _size(max_memory, "--max-memory"), _size(max_gpu_memory, "--max-gpu-memory")
     choices = shared.read_choices(method, v2_model, pairs, inputs, shapes, batch_size)
-    need("plots", "matplotlib")
+    require_extra("plots", "matplotlib")
     from acugen.cli import tuning
     from acugen.tune.rig import Terms, choose_gpus
     from acugen.tune.trials import Goal

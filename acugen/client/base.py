@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import copy
+import dataclasses
 import os
+import random
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any, ClassVar, Self
@@ -15,11 +17,40 @@ from ..wire.codecs.factory import ClientCodecs
 from ..wire.descriptors import Messages
 from ..wire.errors import BadInput, Refused, ServerError
 from ..wire.nodes import Contract
-from .retries import Attempts
-from .transport import Call, Connection, open_async_transport, open_transport
+from .transport import AsyncTransport, Call, Connection, Transport
+
+_FIRST_PAUSE = 0.1
+_LONGEST_PAUSE = 10.0
 
 # A method with one of these names gets a trailing underscore, so adding to them renames users' methods.
 TAKEN_METHOD_NAMES = frozenset({"close", "with_options", "_call", "_stream", "_interface", "_transport", "_options"})
+
+
+class Attempts:
+    """The tries of one call, which share its timeout."""
+
+    def __init__(self, call: Call, retries: int) -> None:
+        self.call = call
+        self._retries = retries
+        self._made = 0
+        self._deadline = None if call.timeout is None else time.monotonic() + call.timeout
+
+    def pause_after(self, refusal: Refused) -> float:
+        """The seconds to wait before the next try. Raises the refusal if there is to be none."""
+        if refusal.retry_after is None or self._made >= self._retries:
+            raise refusal
+        backoff = min(_FIRST_PAUSE * 2 ** min(self._made, 10), _LONGEST_PAUSE)
+        pause = refusal.retry_after + backoff * random.uniform(0.5, 1.5)
+        if self._deadline is not None:
+            if (left := self._deadline - time.monotonic() - pause) <= 0:
+                raise refusal
+            self.call = dataclasses.replace(self.call, timeout=left)
+        self._made += 1
+        return pause
+
+    def stop(self) -> None:
+        """The call has begun to answer."""
+        self._retries = 0
 
 
 class Interface:
@@ -152,3 +183,24 @@ class BaseAsyncClient(_Client):
                 return
             except Refused as refusal:
                 await asyncio.sleep(attempts.pause_after(refusal))
+
+
+def open_transport(connection: Connection) -> Transport:
+    """Each protocol's library is imported only if it is used."""
+    if connection.is_grpc:
+        from .over_grpc import GrpcTransport
+
+        return GrpcTransport(connection)
+    from .over_http import HttpTransport
+
+    return HttpTransport(connection)
+
+
+def open_async_transport(connection: Connection) -> AsyncTransport:
+    if connection.is_grpc:
+        from .over_grpc import AsyncGrpcTransport
+
+        return AsyncGrpcTransport(connection)
+    from .over_http import AsyncHttpTransport
+
+    return AsyncHttpTransport(connection)

@@ -64,24 +64,3 @@ class AsyncTransport(Protocol):
     async def send(self, call: Call) -> bytes: ...
     def stream(self, call: Call) -> AsyncGenerator[bytes, None]: ...
     async def close(self) -> None: ...
-
-
-def open_transport(connection: Connection) -> Transport:
-    """Each protocol's library is imported only if it is used."""
-    if connection.is_grpc:
-        from .over_grpc import GrpcTransport
-
-        return GrpcTransport(connection)
-    from .over_http import HttpTransport
-
-    return HttpTransport(connection)
-
-
-def open_async_transport(connection: Connection) -> AsyncTransport:
-    if connection.is_grpc:
-        from .over_grpc import AsyncGrpcTransport
-
-        return AsyncGrpcTransport(connection)
-    from .over_http import AsyncHttpTransport
-
-    return AsyncHttpTransport(connection)

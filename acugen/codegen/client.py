@@ -12,8 +12,7 @@ from acugen.codegen import sources
 from acugen.codegen.annotations import ClientNotation, libraries
 from acugen.codegen.artifacts import as_json
 from acugen.errors import BuildError
-from acugen.quoting import literal
-from acugen.templates import render
+from acugen.templates import literal, render
 from acugen.wire import layout
 from acugen.wire.codecs.enums import member_name, member_value
 from acugen.wire.descriptors import FILE_NAME, describe

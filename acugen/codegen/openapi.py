@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from acugen.codegen.proto import describe_tensor
 from acugen.wire import layout, media
+from acugen.wire.bodies import plain_input, plain_output
 from acugen.wire.codecs.enums import spelling
 from acugen.wire.codecs.scalars import NON_FINITE, IntegerCodec
 from acugen.wire.names import json_name
@@ -23,7 +24,6 @@ from acugen.wire.nodes import (
     Tensor,
     Type,
 )
-from acugen.wire.plain import plain_input, plain_output
 
 Schema = dict[str, Any]
 

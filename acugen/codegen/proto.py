@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from acugen.quoting import comment
-from acugen.templates import render
+from acugen.templates import comment, render
 from acugen.wire import layout
 from acugen.wire.descriptors import entry_name
 from acugen.wire.names import identifier

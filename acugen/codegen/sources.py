@@ -6,7 +6,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 SERVER_PARTS = (
     "__init__.py",
     "errors.py",
-    *("acumos", "client", "inference", "runtime", "schema", "serve", "triton", "wire"),
+    *("acumos", "client", "common", "inference", "runtime", "schema", "serve", "triton", "wire"),
 )
 _SUFFIXES = (".py", ".html", ".css", ".js", ".svg")
 CLIENT_PARTS = ("client", "wire")

@@ -10,8 +10,7 @@ from typing import Any
 
 import torch
 
-from acugen.errors import ModelError
-from acugen.extras import need
+from acugen.errors import ModelError, require_extra
 from acugen.graph.files import require_file
 from acugen.graph.quiet import cause_of
 
@@ -28,7 +27,7 @@ def read_saved(path: Path, *, trust: bool, definitions: Mapping[str, Any] | None
         start = file.read(9)
     try:
         if start[8:] == b"{":  # after the length of its JSON header
-            need("export", "safetensors")
+            require_extra("export", "safetensors")
             from safetensors.torch import load_file
 
             return load_file(path)

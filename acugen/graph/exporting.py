@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from acugen.extras import need
+from acugen.errors import require_extra
 
 OPSET = 18
 TOLERANCE = 1e-3
@@ -42,4 +42,4 @@ def export(
 
 
 def require_exporter() -> None:
-    need("export", "torch", "onnxscript")
+    require_extra("export", "torch", "onnxscript")

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from acugen.bundle.kinds import is_lfs_pointer
+from acugen.common.kinds import is_lfs_pointer
 from acugen.errors import BuildError, ModelError
 
 

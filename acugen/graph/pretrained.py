@@ -9,9 +9,8 @@ from typing import Any
 
 import torch
 
-from acugen.bundle.kinds import is_weights
-from acugen.errors import ModelError
-from acugen.extras import need
+from acugen.common.kinds import is_weights
+from acugen.errors import ModelError, require_extra
 from acugen.graph.checkpoints import some_of
 from acugen.graph.configs import LABELS
 from acugen.graph.files import require_file
@@ -29,7 +28,7 @@ class Pretrained:
     def __init__(self, name: str, *, trust: bool) -> None:
         self._name = name
         self._trust = trust
-        need("export", "transformers")
+        require_extra("export", "transformers")
         import transformers
 
         if not sys.stderr.isatty():

@@ -5,10 +5,10 @@ from pathlib import Path, PureWindowsPath
 
 import onnx
 
+from acugen.common.files import is_onnx
 from acugen.errors import ModelError
 from acugen.graph.files import require_file
 from acugen.inference.onnx_file import read_onnx
-from acugen.runtime.files import is_onnx
 
 
 def read_graph(path: Path) -> onnx.ModelProto:

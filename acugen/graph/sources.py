@@ -11,7 +11,8 @@ from typing import Any
 
 import torch
 
-from acugen.bundle.kinds import is_weights
+from acugen.common.files import is_onnx
+from acugen.common.kinds import is_weights
 from acugen.errors import ModelError
 from acugen.graph.checkpoints import load_weights, read_saved
 from acugen.graph.files import require_file
@@ -20,9 +21,7 @@ from acugen.graph.network import Tensors, unwrapped
 from acugen.graph.notation import InputSpec
 from acugen.graph.pretrained import Pretrained
 from acugen.graph.quiet import hushed
-from acugen.runtime.failures import explained
-from acugen.runtime.files import is_onnx
-from acugen.runtime.scripts import run_script
+from acugen.runtime.scripts import explained, run_script
 
 _DEFINITION = re.compile(r"(?P<file>.+\.py)(:(?P<name>\w*))?", re.IGNORECASE)
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)

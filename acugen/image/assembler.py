@@ -4,6 +4,7 @@ import os
 from datetime import UTC, datetime
 from pathlib import Path
 
+from acugen.common.progress import Progress
 from acugen.errors import BuildError
 from acugen.image import oci, plan
 from acugen.image.bytecode import Compiler
@@ -12,7 +13,6 @@ from acugen.image.dependencies import Dependencies
 from acugen.image.interpreter import DEFAULT_PATH, Interpreter
 from acugen.image.inventory import package_records
 from acugen.image.layers import TIMESTAMP, Files, Folder, files_under, fingerprint, write_layer
-from acugen.image.progress import Progress
 from acugen.image.resolution import declared_by_address, resolve
 from acugen.image.sbom import bill_of_materials
 from acugen.image.versions import Resolution

@@ -4,6 +4,7 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+from acugen.common.progress import Progress
 from acugen.errors import BuildError
 from acugen.image import apt, names, oci
 from acugen.image.archive import read_archive, write_archive
@@ -14,7 +15,6 @@ from acugen.image.engine import Engine
 from acugen.image.interpreter import Interpreter, find_interpreter
 from acugen.image.inventory import debian_versions
 from acugen.image.plan import Plan
-from acugen.image.progress import Progress
 from acugen.image.registry import PullError, current_digest, pull
 from acugen.image.versions import BasePin
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from acugen.common.progress import Progress
 from acugen.errors import BuildError
 from acugen.image import apt, oci, programs
 from acugen.image.bytecode import Compiler
@@ -14,7 +15,6 @@ from acugen.image.interpreter import DEFAULT_PATH, OLDEST_MINOR
 from acugen.image.inventory import debian_versions
 from acugen.image.layers import Entry, Files, Folder, Symlink, files_under, write_layer
 from acugen.image.plan import Plan
-from acugen.image.progress import Progress
 from acugen.image.sbom import DPKG_STATUS
 
 # Wanted for their data. What they depend on serves only their install scripts.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
+from acugen.common.progress import Progress, megabytes
 from acugen.errors import BuildError
 from acugen.image import oci
 from acugen.image.bytecode import Compiler
@@ -14,7 +15,6 @@ from acugen.image.cache import Cache
 from acugen.image.interpreter import Interpreter
 from acugen.image.layers import Files, Symlink, files_under, write_layer
 from acugen.image.plan import NVIDIA_PREFIXES, PYTHON, VENV, Plan
-from acugen.image.progress import Progress, megabytes
 from acugen.image.wheels import Wheels
 
 _PORTABLE_WHEEL = re.compile(r"^Tag: .*-(any|manylinux\S+)\s*$", re.MULTILINE)

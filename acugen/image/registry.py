@@ -11,13 +11,13 @@ from urllib.parse import urlencode, urljoin
 
 import requests
 
+from acugen.common.progress import Progress, megabytes
 from acugen.errors import BuildError
 from acugen.image import oci
 from acugen.image.cache import Cache
 from acugen.image.credentials import Login
 from acugen.image.layers import copy_layer
 from acugen.image.plan import Platform
-from acugen.image.progress import Progress, megabytes
 from acugen.image.repository import FAILURES, Repository, cause, retrying
 
 _ACCEPTED = (

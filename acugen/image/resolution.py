@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from packaging.requirements import Requirement
 
+from acugen.common.progress import Progress
 from acugen.image.cache import Cache
 from acugen.image.plan import Plan
-from acugen.image.progress import Progress
 from acugen.image.substitutes import substitutions, versions_in
 from acugen.image.versions import Resolution, requirements_digest
 from acugen.image.wheels import Wheels

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from acugen.common.progress import Progress
 from acugen.errors import BuildError
 from acugen.image import oci, registry
 from acugen.image.archive import refuse_foreign, write_archive
@@ -11,7 +12,6 @@ from acugen.image.bases import Base, Bases
 from acugen.image.cache import Cache, cache_folder
 from acugen.image.engine import Engine
 from acugen.image.plan import Plan
-from acugen.image.progress import Progress
 from acugen.image.trial import try_image
 from acugen.image.versions import Versions
 

@@ -1,11 +1,11 @@
 """Trying a new image in an engine, as far as that engine's machine allows."""
 
+from acugen.common.progress import Progress
 from acugen.errors import BuildError
 from acugen.image import oci
 from acugen.image.cache import Cache
 from acugen.image.engine import Engine, EngineError
 from acugen.image.plan import GPU_OPTIONS, Plan, Platform
-from acugen.image.progress import Progress
 
 _FIND_DRIVER = "import ctypes; ctypes.CDLL('libcuda.so.1')"
 # Starting the service is not enough, since a function may import a package only when it is called.

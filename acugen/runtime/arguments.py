@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from acugen.runtime.files import decode_text
-from acugen.wire.bodies import Bodies, RawSide
+from acugen.common.files import decode_text
+from acugen.wire.bodies import Bodies, RawSide, holds_bytes, text_to_data
 from acugen.wire.errors import Error
 from acugen.wire.layout import present_type
 from acugen.wire.names import json_name
 from acugen.wire.nodes import Contract, Field, Tensor
-from acugen.wire.plain import holds_bytes, text_to_data
 
 NPY = b"\x93NUMPY"
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from acugen.errors import ModelError
 from acugen.runtime.calling import caller, settled
-from acugen.runtime.failures import explained
 from acugen.runtime.loader import LoadedModel
+from acugen.runtime.scripts import explained
 from acugen.schema.signatures import location_of, signature_of
 from acugen.wire.bodies import Bodies
 from acugen.wire.codecs.base import Mismatch

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from acugen.runtime.admission import Admission
 from acugen.wire.codecs.base import Mismatch
-from acugen.wire.codecs.limits import Allowance, Limits, allowance
+from acugen.wire.codecs.limits import Budget, Limits, budget
 from acugen.wire.errors import BadInput, Error, ServerError, Timeout
 
 log = logging.getLogger("acugen")
@@ -163,13 +163,13 @@ class Invoker:
             del self._running[slot]
 
     def _decode(self, route: Route, request: Any) -> Any:
-        allowance.set(Allowance(self.limits))
+        budget.set(Budget(self.limits))
         try:
             return route.decode(request)
         except Mismatch as mismatch:
             raise BadInput(str(mismatch)) from None
         finally:
-            allowance.set(None)
+            budget.set(None)
 
     def _reported(self, error: BaseException, call: Call) -> Error:
         """What the caller is told. The cause of a failure goes to the log, as it may show the model's insides."""

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypedDict
 
 from acugen.errors import ModelError
 from acugen.runtime.model import Model
-from acugen.schema.shapes import Shape
+from acugen.schema.leaves import Shape
 from acugen.wire.errors import BadInput
 from acugen.wire.names import identifier, json_name, python_name
 

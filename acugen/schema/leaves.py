@@ -6,8 +6,8 @@ numpy, Pillow and torch are recognised without importing them: a model that name
 import sys
 from typing import Any
 
+from acugen.errors import ModelError
 from acugen.schema.hints import Hint, Unsupported, peel, show
-from acugen.schema.shapes import Shape
 from acugen.wire.layout import SCALAR_TYPES
 from acugen.wire.nodes import Picture, Scalar, Tensor
 
@@ -15,6 +15,22 @@ PICTURE_MODES = ("RGB", "RGBA", "L")
 _BUILTINS = {int: "int64", float: "float64", str: "string", bool: "bool", bytes: "bytes"}
 _PYTHON_ELEMENTS = (*_BUILTINS, complex, object)
 _ABSTRACT_DTYPES = {"generic", "number", "integer", "signedinteger", "unsignedinteger", "inexact", "floating"}
+
+
+class Shape:
+    """The dimensions of an array, as in `Annotated[NDArray[np.float32], Shape("batch", 4)]`.
+
+    A number is that size. A name is any size, but the same wherever the name appears in the shape. None is any size.
+    """
+
+    def __init__(self, *dimensions: int | str | None) -> None:
+        for size in dimensions:
+            if not (size is None or isinstance(size, str) or (type(size) is int and size >= 0)):
+                raise ModelError(f"Shape cannot have the dimension {size!r}", "Give a size, a name or None for each.")
+        self.dimensions = dimensions
+
+    def __repr__(self) -> str:
+        return f"Shape({', '.join(map(repr, self.dimensions))})"
 
 
 def read_leaf(hint: Hint) -> Scalar | Tensor | Picture | None:

@@ -1,20 +1,23 @@
 """The lock file, which keeps a model's name and numbers the same from one edit to the next."""
 
 import dataclasses
+import itertools
 import json
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 from acugen.errors import BuildError, ModelError
-from acugen.schema import numbering
 from acugen.wire.errors import Error
-from acugen.wire.nodes import Contract
+from acugen.wire.nodes import Contract, Retired
 from acugen.wire.storage import dump_contract, load_contract
 
 FORMAT = 1
 SUFFIX = ".acugen.lock"
+
+Numbers = Mapping[str, Mapping[str, int]]  # by message or enum, then by field or choice
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Lock:
     name: str | None = None
     package: str | None = None
     base: str | None = None
-    numbers: numbering.Numbers = field(default_factory=dict)
+    numbers: Numbers = field(default_factory=dict)
     shipped: Contract | None = None  # the contract that clients may hold
     versions: dict[str, dict[str, Any]] | None = None  # what images were made of, by platform and variant
 
@@ -56,7 +59,7 @@ class Lock:
         return cls(data["name"], data["package"], data.get("base"), data["numbers"], shipped, versions or None)
 
     def recording(self, contract: Contract) -> Self:
-        numbers = numbering.record(contract, self.numbers)
+        numbers = _record_numbers(contract, self.numbers)
         return dataclasses.replace(self, name=contract.name, package=contract.package, numbers=numbers)
 
     def versions_for(self, platform: str, variant: str) -> Any:
@@ -86,3 +89,19 @@ class Lock:
 
 def lock_path(model: Path) -> Path:
     return model.with_name(model.name + SUFFIX)
+
+
+def assign_numbers(names: Sequence[str], known: Mapping[str, int]) -> tuple[dict[str, int], tuple[Retired, ...]]:
+    """The numbers of these names, and the known names that are no longer among them."""
+    unused = itertools.count(max(known.values(), default=0) + 1)
+    numbers = {name: known[name] if name in known else next(unused) for name in names}
+    return numbers, tuple(Retired(name, number) for name, number in known.items() if name not in numbers)
+
+
+def _record_numbers(contract: Contract, known: Numbers) -> Numbers:
+    """The known numbers, and those that the contract adds."""
+    members = {message.name: message.fields for message in contract.messages} | {
+        enum.name: enum.choices for enum in contract.enums if enum.kind != "numbers"
+    }
+    added = {owner: {part.name: part.number for part in parts if part.number} for owner, parts in members.items()}
+    return {**known, **{owner: {**known.get(owner, {}), **numbers} for owner, numbers in added.items() if numbers}}

@@ -3,14 +3,13 @@
 import collections.abc
 import enum
 import typing
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from acugen.schema import naming
-from acugen.schema.advice import unsupported_type, unsupported_union
-from acugen.schema.choices import read_choices
 from acugen.schema.hints import NONE, Hint, Unsupported, peel, show, substitute, type_variables
-from acugen.schema.leaves import read_leaf
+from acugen.schema.leaves import Shape, read_leaf
+from acugen.schema.lock import Numbers, assign_numbers
 from acugen.schema.members import (
     COMPUTED,
     REQUIRED,
@@ -21,12 +20,12 @@ from acugen.schema.members import (
     members_of,
     show_default,
 )
-from acugen.schema.numbering import Numbers, assign
-from acugen.schema.shapes import Shape
+from acugen.schema.naming import constant_names
 from acugen.wire.layout import type_name
 from acugen.wire.names import pascal_case, snake_case
 from acugen.wire.nodes import (
     NO_ITEMS,
+    Choice,
     Enum,
     Field,
     ListOf,
@@ -48,6 +47,23 @@ _CONTAINERS: dict[Any, Literal["list", "tuple", "set", "frozenset"]] = {
 }
 _MAPS = (dict, collections.abc.Mapping, collections.abc.MutableMapping, collections.OrderedDict)
 
+_SUPPORTED = (
+    "Use numbers, str, bool, bytes, arrays, PIL images, enums or records "
+    "(NamedTuple, dataclass, TypedDict, pydantic 2), or lists, dicts and tuples of them."
+)
+_ARRAY = "Write np.ndarray, or NDArray[np.float32]."
+_MAP = "Write dict[str, int], say; the function may still return this."
+_BY_NAME = {
+    "PIL.Image": "Write Image.Image.",
+    "array": _ARRAY,
+    "tensor": "Write torch.Tensor.",
+    "DataFrame": "Use a list of records, or a record of lists, and convert it in the function.",
+    "Path": "A caller's path means nothing to the server: use bytes for the file's content.",
+    "Counter": _MAP,
+    "defaultdict": _MAP,
+    "Self": "Write the class's name in quotes.",
+}
+
 
 class TypeReader:
     """A type with no name of its own (a tuple, a union, a Literal) is named after its place, which is stable."""
@@ -68,7 +84,7 @@ class TypeReader:
         return node
 
     def message(self, name: str, kind: Any, members: Sequence[Member], place: str = "", doc: str = "") -> Named:
-        numbers, retired = assign([member.name for member in members], self.numbers.get(name, {}))
+        numbers, retired = assign_numbers([member.name for member in members], self.numbers.get(name, {}))
         fields = []
         for member in members:
             try:
@@ -136,13 +152,13 @@ class TypeReader:
         if origin is Literal:
             return self._literal(arguments, place)
         if not isinstance(origin, type):
-            raise unsupported_type(annotation)
+            raise _unsupported_type(annotation)
         if issubclass(origin, enum.Enum):
             return self.enumeration(origin)
         if is_record(origin):
             return self.record(hint)
         if origin not in _CONTAINERS and origin not in _MAPS:
-            raise unsupported_type(annotation)
+            raise _unsupported_type(annotation)
         if not arguments or (origin is not tuple and len(arguments) != (2 if origin in _MAPS else 1)):
             raise Unsupported(f"{show(annotation)} does not say what it holds", "Write list[int] or dict[str, int].")
         if origin in _MAPS:
@@ -173,7 +189,7 @@ class TypeReader:
             names = [snake_case(self.record(peel(choice)).name) for choice in present]
             node = self.message(place, "union", [Member(*pair) for pair in zip(names, present, strict=True)])
         else:
-            raise unsupported_union(present)
+            raise _unsupported_union(present)
         return node if len(present) == len(choices) else _nullable(node)
 
     def _literal(self, values: Sequence[Any], place: str) -> Type:
@@ -182,7 +198,7 @@ class TypeReader:
         return node if len(present) == len(values) else Nullable(node)
 
     def _choices(self, name: str, values: Sequence[Any], doc: str = "") -> Named:
-        node = read_choices(name, values, self.numbers.get(name, {}), doc)
+        node = _read_choices(name, values, self.numbers.get(name, {}), doc)
         if node.kind == "members":
             self.classes.setdefault(name, type(values[0]))
             self.same_class(name, type(values[0]))
@@ -201,3 +217,46 @@ def _nullable(node: Type) -> Nullable:
 
 def _name_clash(name: str) -> Unsupported:
     return Unsupported(f"two different types would both be {name} in the .proto", "Rename a class or a method.")
+
+
+def _read_choices(name: str, values: Sequence[Any], known: Mapping[str, int], doc: str = "") -> Enum:
+    """`values` are members of one enum class, or plain literals."""
+    kind, named = _by_name(values)
+    # A member that means "unspecified" is the zero that every enum needs.
+    zero = next((member for member in named if member.upper() == "UNSPECIFIED"), None)
+    numbers, retired = assign_numbers([member for member in named if member != zero], known)
+    numbers |= {zero: 0} if zero else {}
+    constants = constant_names(name, numbers)
+    choices = tuple(Choice(member, constants[member], numbers[member], value) for member, value in named.items())
+    return Enum(name, kind, choices, None if zero else f"{snake_case(name).upper()}_UNSPECIFIED", retired, doc)
+
+
+def _by_name(values: Sequence[Any]) -> tuple[Literal["members", "literals"], dict[str, Any]]:
+    if not values:
+        raise Unsupported("it has no choices", "Give it some.")
+    if all(isinstance(value, enum.Enum) and type(value) is type(values[0]) for value in values):
+        if isinstance(values[0], enum.Flag):
+            raise Unsupported("the members of a Flag combine, which an enum's cannot", "Use a set of a plain Enum.")
+        return "members", {each.name: each.value if type(each.value) in (str, int) else None for each in values}
+    if not all(type(value) in (str, int, bool) for value in values):
+        raise Unsupported("this Literal cannot be sent", "Use strings, integers, booleans, or members of one enum.")
+    named = {str(value): value for value in values}
+    if any(named[str(value)] != value for value in values):
+        raise Unsupported("two of its literals are spelled alike", "Keep one of them.")
+    return "literals", named
+
+
+def _unsupported_type(annotation: Any) -> Unsupported:
+    if type(annotation) in (list, tuple):  # as in `-> (int, str)`
+        items = ", ".join(map(show, annotation))
+        return Unsupported("brackets alone do not make a type", f"Write {type(annotation).__name__}[{items}].")
+    remedy = _BY_NAME.get(getattr(annotation, "__name__", ""), _SUPPORTED)
+    return Unsupported(f"{show(annotation)} is not a supported type", remedy)
+
+
+def _unsupported_union(choices: Sequence[Any]) -> Unsupported:
+    shown = " | ".join(map(show, choices))
+    if "_SupportsArray" in shown:  # numpy's ArrayLike, which takes several lines to spell out
+        return Unsupported("ArrayLike could be almost anything", _ARRAY)
+    remedy = "Choose one type, or wrap each in a record."
+    return Unsupported(f"{shown} is a union of types that are not all records", remedy)

@@ -6,9 +6,9 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from acugen.common.files import locate
 from acugen.errors import Diagnostic, ModelError
 from acugen.inference.gpu.cuda import default_workers
-from acugen.runtime.files import locate
 from acugen.serve import logs, options, ports
 from acugen.serve.access import take_keys
 from acugen.serve.artifacts import StoredArtifacts

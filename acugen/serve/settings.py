@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from acugen.common.files import decode_text
 from acugen.errors import Diagnostic, ModelError
 from acugen.inference.placement import Placement, parse_device, parse_shapes
-from acugen.runtime.files import decode_text
 from acugen.serve import parsers
 from acugen.wire.codecs.limits import Limits
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from google.protobuf import json_format, text_format
 
+from acugen.common.files import read_text
 from acugen.errors import ModelError
-from acugen.runtime.files import read_text
 from acugen.triton.config_proto import ModelConfig as ModelConfig
 from acugen.triton.definitions import POOL
 from acugen.triton.layout import BACKENDS, ModelDirectory

@@ -15,7 +15,7 @@ from acugen.triton.servable import FREE, Servable
 from acugen.triton.tensors import DTYPES, Array
 from acugen.wire import media
 from acugen.wire.codecs.base import Mismatch, brief
-from acugen.wire.codecs.tensor_lists import from_lists, to_lists
+from acugen.wire.codecs.tensors import from_lists, to_lists
 from acugen.wire.errors import BadInput, TooLarge, UnsupportedMedia
 from acugen.wire.nodes import Tensor
 

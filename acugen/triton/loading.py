@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from acugen.common.files import read_text, refuse_lfs_pointer
 from acugen.errors import ModelError
 from acugen.inference.device import Device, process
-from acugen.runtime.files import read_text, refuse_lfs_pointer
 from acugen.triton import layout
 from acugen.triton.backends.base import Backend, ConfiguredModel
 from acugen.triton.backends.onnx import OnnxBackend

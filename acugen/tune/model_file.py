@@ -8,7 +8,7 @@ from pathlib import Path
 from acugen.bench import files
 from acugen.bench.load.calls import Address, Request
 from acugen.bench.load.fleet import Fleet
-from acugen.runtime.files import locate
+from acugen.common.files import locate
 from acugen.serve.settings import Settings, read_tuned, tuned_bytes, tuned_path
 from acugen.tune.settings import Setting, Space
 from acugen.tune.subjects import UNTUNED, Launch

@@ -1,5 +1,6 @@
-"""A method's arguments and result as the bodies of a request and a response."""
+"""A method's arguments and result as the bodies of a request and a response: as messages, raw or plain."""
 
+import contextlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,11 +10,13 @@ from google.protobuf.message import DecodeError
 
 from . import media
 from .codecs.base import Mismatch, expected
+from .codecs.enums import spelling
 from .codecs.factory import Codecs
 from .codecs.records import MessageCodec
 from .codecs.scalars import BytesCodec, StringCodec
 from .descriptors import Messages
-from .nodes import Method
+from .layout import present_type
+from .nodes import Contract, Enum, Field, Method, Named, Picture, Scalar, Type
 
 _LARGE = 2**16
 _LENGTH_DELIMITED = 2
@@ -153,3 +156,35 @@ def _nothing(result: Any) -> dict[str, Any]:
     if result is not None:
         raise expected("None", result)
     return {}
+
+
+def holds_bytes(node: Type | None) -> bool:
+    return isinstance(node, Picture) or node == Scalar("bytes")
+
+
+def plain_input(contract: Contract, method: Method) -> Field | None:
+    """The parameter that a plain HTTP body fills: the only required one, if it holds bytes."""
+    required = [field for field in contract.parameters(method) if field.is_required]
+    return required[0] if len(required) == 1 and holds_bytes(required[0].type) and not method.raw_request else None
+
+
+def plain_output(contract: Contract, method: Method) -> Type | None:
+    """The result, if it can be a plain HTTP body."""
+    result = contract.result(method)
+    return result if holds_bytes(result) and not method.streams else None
+
+
+def text_to_data(text: str, field: Field, contract: Contract) -> Any:
+    """The JSON value meant by the text: itself for a string or an enum, and otherwise what it says in JSON."""
+    node = present_type(field)
+    if node == Scalar("string"):
+        return text
+    if holds_bytes(node):
+        return text.encode(errors="surrogateescape")
+    if isinstance(node, Named) and isinstance(enum := contract.definitions[node.name], Enum):
+        for choice in enum.choices:
+            if choice.name == text:
+                return spelling(enum, choice)
+    with contextlib.suppress(Mismatch):
+        return parse_json(text.lower() if text in ("True", "False") else text)
+    return text  # for the codec to refuse, saying what it expected

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acugen.quoting import docstring, literal
+from acugen.templates import docstring, literal
 from tests.support import acugen, compile_proto, generate, running, write_model
 
 ADD = 'def add(x: int, y: int) -> int:\n    """Sum."""\n    return x + y\ndef loose(x): ...\n'

@@ -10,11 +10,11 @@ import boto3
 from boto3.exceptions import Boto3Error
 from botocore.exceptions import BotoCoreError, ClientError
 
+from acugen.common.progress import Progress, megabytes
 from acugen.errors import BuildError, Diagnostic
 from acugen.image import oci, registry
 from acugen.image.cache import Cache
 from acugen.image.credentials import Login
-from acugen.image.progress import Progress, megabytes
 
 _ANOTHER_BUCKET = "Bucket names are shared by all accounts: choose one of your own, or check your rights to this one."
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from acugen.bundle import kinds
 from acugen.bundle.manifest import Manifest
 from acugen.codegen.service import Generated
+from acugen.common import kinds
 from acugen.image import oci
 from acugen.image.plan import Plan
 from acugen.image.versions import Versions

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from acugen.bundle.output import write_output
 from acugen.codegen.service import Generated
+from acugen.common.progress import Progress
 from acugen.deploy.aws.choices import Choices
 from acugen.deploy.aws.contents import Contents
 from acugen.deploy.aws.image_package import ImagePackage
@@ -17,7 +18,6 @@ from acugen.errors import BuildError
 from acugen.image import names, oci
 from acugen.image.archive import write_archive
 from acugen.image.cache import Cache, cache_folder
-from acugen.image.progress import Progress
 from acugen.image.versions import Versions
 from acugen.schema.lock import Lock
 

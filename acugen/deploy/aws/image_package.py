@@ -4,6 +4,7 @@ import gzip
 import os
 from dataclasses import dataclass
 
+from acugen.common.progress import Progress
 from acugen.deploy.aws import limits
 from acugen.deploy.aws.contents import HANDLER, Contents
 from acugen.image import oci
@@ -13,7 +14,6 @@ from acugen.image.cache import Cache
 from acugen.image.engine import Engine
 from acugen.image.layers import write_layer
 from acugen.image.plan import APP, PYTHON
-from acugen.image.progress import Progress
 from acugen.image.versions import Versions
 
 _RUNTIME_CLIENT = "awslambdaric"

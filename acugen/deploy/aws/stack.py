@@ -5,12 +5,12 @@ from typing import Any
 
 from botocore.exceptions import ClientError, WaiterError
 
+from acugen.common.progress import Progress
 from acugen.deploy.aws.account import Account, AwsError, explained
 from acugen.deploy.aws.choices import Destination
 from acugen.deploy.aws.function import Function
 from acugen.deploy.aws.template import description
 from acugen.image import oci
-from acugen.image.progress import Progress
 
 _PATIENCE = {"Delay": 5, "MaxAttempts": 720}
 _NEVER_CREATED = ("CREATE_FAILED", "ROLLBACK_COMPLETE", "ROLLBACK_FAILED", "DELETE_FAILED")

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from acugen.common.progress import Progress
 from acugen.deploy.aws import limits
 from acugen.deploy.aws.contents import Contents
 from acugen.errors import BuildError
@@ -18,7 +19,6 @@ from acugen.image.cache import Cache
 from acugen.image.dependencies import Dependencies
 from acugen.image.interpreter import Interpreter
 from acugen.image.layers import TIMESTAMP, Entry, Files, files_under
-from acugen.image.progress import Progress
 from acugen.image.resolution import declared_by_address, resolve
 from acugen.image.versions import Versions
 from acugen.image.wheels import Wheels

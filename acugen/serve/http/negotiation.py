@@ -9,12 +9,11 @@ from urllib.parse import parse_qsl
 from acugen.runtime.endpoints import Endpoint
 from acugen.runtime.invoker import Route
 from acugen.wire import media
-from acugen.wire.bodies import Body, RawSide
+from acugen.wire.bodies import Body, RawSide, plain_input, plain_output, text_to_data
 from acugen.wire.codecs.base import Mismatch
 from acugen.wire.errors import UnsupportedMedia
 from acugen.wire.media import best_match
 from acugen.wire.nodes import Contract, Field, Picture
-from acugen.wire.plain import plain_input, plain_output, text_to_data
 
 PNG = "image/png"
 _SIGNATURES = {b"\x89PNG": PNG, b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif", b"%PDF-": "application/pdf"}

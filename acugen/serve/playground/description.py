@@ -12,6 +12,7 @@ from acugen.runtime.loader import LoadedModel
 from acugen.schema.listing import Notation
 from acugen.serve.playground.examples import Examples
 from acugen.wire import layout
+from acugen.wire.bodies import holds_bytes, plain_input, plain_output
 from acugen.wire.codecs.base import Mismatch
 from acugen.wire.codecs.enums import spelling
 from acugen.wire.codecs.factory import ClientCodecs
@@ -31,7 +32,6 @@ from acugen.wire.nodes import (
     Tensor,
     Type,
 )
-from acugen.wire.plain import holds_bytes, plain_input, plain_output
 
 Data = dict[str, Any]
 

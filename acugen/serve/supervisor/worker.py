@@ -10,8 +10,9 @@ import threading
 from typing import TYPE_CHECKING, BinaryIO, NoReturn
 from wsgiref.types import WSGIApplication
 
+from acugen.common import processes
 from acugen.errors import Diagnostic
-from acugen.serve import linux, logs
+from acugen.serve import logs
 from acugen.serve.assignment import Assignment, Order, SharedMemory, StartupReport
 from acugen.serve.grpc.server import GrpcServer
 from acugen.serve.http.calls import MethodCalls
@@ -38,7 +39,7 @@ def main() -> NoReturn:
         _exit(1)
     # What loading made is here to stay, so no collection need look at it again.
     gc.freeze()
-    linux.keep_freed_buffers()
+    processes.keep_freed_buffers()
     _serve(service, app, report, orders)
     service.flush()
     _exit(0)
@@ -102,7 +103,7 @@ def _follow_orders(supervisor: BinaryIO) -> queue.SimpleQueue[Order]:
         _exit(1)
 
     threading.Thread(target=listen, name="acugen-orders", daemon=True).start()
-    linux.die_with_parent()  # a call that holds the GIL would keep `listen` from ever running
+    processes.die_with_parent()  # a call that holds the GIL would keep `listen` from ever running
     return orders
 
 

@@ -27,7 +27,7 @@ from acugen.triton.tensors import DATATYPES, DTYPES, Array, objects
 from acugen.wire.bodies import Body, RawSide, parse_json
 from acugen.wire.codecs.base import UNSET, Codec, Mismatch
 from acugen.wire.codecs.scalars import from_base64
-from acugen.wire.codecs.tensor_lists import to_lists
+from acugen.wire.codecs.tensors import to_lists
 from acugen.wire.layout import present_type
 from acugen.wire.nodes import Contract, Enum, Field, ListOf, Named, Picture, Scalar, Tensor, Type
 

@@ -10,7 +10,7 @@ class Limits:
     depth: int = 64  # of a record inside itself
 
 
-class Allowance:
+class Budget:
     """What the request being decoded has used of its limits."""
 
     __slots__ = ("depth", "empty_rows", "limits", "pixels")
@@ -21,4 +21,4 @@ class Allowance:
 
 
 # Set by whoever decodes a request. A client trusts its server, and sets none.
-allowance: ContextVar[Allowance | None] = ContextVar("allowance", default=None)
+budget: ContextVar[Budget | None] = ContextVar("allowance", default=None)

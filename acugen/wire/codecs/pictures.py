@@ -7,7 +7,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ..nodes import Picture
 from .base import Codec, Mismatch, expected
-from .limits import allowance
+from .limits import budget
 from .scalars import from_base64, to_base64
 
 # Not all that Pillow knows: some of its readers run outside programs.
@@ -57,7 +57,7 @@ class PictureCodec(Codec):
         return to_base64(self.to_proto(value))
 
     def _prepare(self, picture: Image.Image) -> Image.Image:
-        if used := allowance.get():
+        if used := budget.get():
             used.pixels += picture.width * picture.height
             if used.pixels > used.limits.pixels:
                 size = f"{picture.width}x{picture.height}"

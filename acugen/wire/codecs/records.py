@@ -8,7 +8,7 @@ from typing import Any
 from ..names import identifier, json_name, python_name
 from ..nodes import Field, Message, Nullable
 from .base import UNSET, Codec, Mismatch, brief, expected
-from .limits import allowance
+from .limits import budget
 
 
 class BoundField:
@@ -254,7 +254,7 @@ class RecursionCodec(Codec):
 
 
 def _deeper(decode: Callable[[Any], Any], given: Any) -> Any:
-    if not (used := allowance.get()):
+    if not (used := budget.get()):
         return decode(given)
     used.depth += 1
     try:

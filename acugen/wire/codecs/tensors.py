@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..layout import SCALAR_TYPES
-from ..nodes import Tensor
+from ..nodes import Scalar, Tensor
 from .base import Codec, Mismatch, brief, expected
 from .containers import convert_items
-from .limits import allowance
-from .scalars import IntegerCodec, StringCodec, from_base64
-from .tensor_lists import Array, from_lists, to_lists
+from .limits import budget
+from .scalars import NON_FINITE, IntegerCodec, StringCodec, from_base64, scalar_codec
 
 DTYPES = SCALAR_TYPES.keys() - {"bytes"}
 _STORED = {name: np.dtype("u1" if name == "bool" else name).newbyteorder("<") for name in DTYPES - {"string"}}
@@ -23,6 +23,8 @@ MAX_DIMENSIONS = 32
 MAX_EMPTY_ROWS = 2**16  # in all the tensors of a request
 MAX_EMPTY_EXTENT = 2**26
 _FEW_ROWS = 8  # these cost no more than the tensor itself, and are not counted
+
+Array = NDArray[Any]
 
 
 class TensorCodec(Codec):
@@ -137,7 +139,7 @@ def _limit_empty(shape: list[int]) -> None:
     rows, extent = math.prod(itertools.takewhile(bool, shape)), math.prod(filter(None, shape))
     if rows > MAX_EMPTY_ROWS or extent > MAX_EMPTY_EXTENT:
         raise Mismatch(f"shape {shape} is too large for a tensor with no elements")
-    if rows > _FEW_ROWS and (used := allowance.get()):
+    if rows > _FEW_ROWS and (used := budget.get()):
         used.empty_rows += rows
         if used.empty_rows > MAX_EMPTY_ROWS:
             raise Mismatch(f"shape {shape} takes the request past {MAX_EMPTY_ROWS:,} rows with no elements; send fewer")
@@ -161,3 +163,68 @@ def _unpack_strings(data: bytes, count: int) -> Array:
     if end != len(data) or len(texts) != count:
         raise Mismatch(f"the data is not {count} strings, each after its 4-byte length")
     return np.array(texts, dtype=object)
+
+
+def to_lists(array: Array) -> Any:
+    if array.dtype.kind != "f":
+        return array.tolist()
+    # Going through text gives the shortest digits for the width: 0.1, not 0.10000000149.
+    numbers = array if array.itemsize == 8 else array.astype(str).astype(np.float64)
+    if np.isfinite(numbers).all():
+        return numbers.tolist()
+    spelled = numbers.astype(object)
+    for name, number in NON_FINITE.items():
+        spelled[np.isnan(numbers) if math.isnan(number) else numbers == number] = name
+    return spelled.tolist()
+
+
+def from_lists(data: Any, node: Tensor) -> Array:
+    try:
+        objects = np.array(data, dtype=object)
+        kinds = set(map(type, objects.ravel()))
+    except ValueError:
+        kinds = {list}
+    if list in kinds:
+        raise Mismatch("expected lists of equal length at each level")
+    if objects.size == 0 and node.shape:
+        rest = [size if isinstance(size, int) else 0 for size in node.shape[objects.ndim :]]
+        objects = objects.reshape([*objects.shape, *rest])
+    dtype = node.dtype or _guess_dtype(objects, kinds, node)
+    array = _convert_in_bulk(objects, kinds, dtype)
+    return _convert_singly(objects, dtype) if array is None else array
+
+
+def _guess_dtype(objects: Array, kinds: set[type], node: Tensor) -> str:
+    if kinds == {bool}:
+        return "bool"
+    if kinds == {int} and not node.torch:
+        return "int64"
+    if kinds == {str} and not node.torch and not set(objects.ravel()) <= NON_FINITE.keys():
+        return "string"
+    return "float32"
+
+
+def _convert_in_bulk(objects: Array, kinds: set[type], dtype: str) -> Array | None:
+    """None if some element needs a closer look."""
+    plain: set[type] = {bool} if dtype == "bool" else {int, float} if dtype.startswith("float") else {int}
+    if dtype == "string" or not kinds <= plain:
+        return None
+    try:
+        with np.errstate(over="ignore"):
+            array = objects.astype(dtype)
+    except OverflowError:
+        return None
+    is_faithful = np.isfinite(array).all() if array.dtype.kind == "f" else (array == objects).all()
+    return array if is_faithful else None
+
+
+def _convert_singly(objects: Array, dtype: str) -> Array:
+    """For strings and spelled-out numbers, and to find the element that does not fit."""
+    codec, converted = scalar_codec(Scalar(dtype)), []
+    try:
+        for element in objects.ravel():
+            converted.append(codec.from_json(element))
+    except Mismatch as mismatch:
+        position = np.unravel_index(len(converted), objects.shape)
+        raise mismatch.inside("".join(f"[{index}]" for index in position)) from None
+    return np.array(converted, dtype=object if dtype == "string" else dtype).reshape(objects.shape)

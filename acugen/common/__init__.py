@@ -1,0 +1,1 @@
+"""What every other package needs of files, text and processes."""
