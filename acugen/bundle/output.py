@@ -1,17 +1,95 @@
 """Writing an output folder: all or nothing, and never at the cost of a file that is not ours."""
 
+import hashlib
+import json
 import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Self
 
-from acugen.bundle.manifest import MANIFEST_NAME, Manifest, is_large, require_relative
 from acugen.errors import BuildError
+
+MANIFEST_NAME = ".acugen-files.json"
+_VERSION = 1
+_LARGE_BYTES = 4 << 20
 
 _SCRATCH_PREFIX = ".acugen-staging-"
 _ABANDONED_AFTER_SECONDS = 3600
+
+
+@dataclass
+class OutputManifest:
+    """SHA-256 digests: of what we wrote by its name, and of large files by their stamp, so as not to reread them."""
+
+    files: dict[str, str] = field(default_factory=dict)
+    stamps: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, out: Path) -> Self:
+        path = out / MANIFEST_NAME
+        if not path.exists():
+            return cls()
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored["version"] > _VERSION:
+                raise BuildError("a newer acugen wrote this folder", "Upgrade, or choose another --out.", str(out))
+            manifest = cls(dict(stored["files"]), dict(stored["stamps"]))
+            for name in manifest.files:
+                require_relative(name)
+        except (ValueError, KeyError, TypeError) as error:
+            raise BuildError(
+                "the list of generated files is damaged", "Delete it and run the command again.", str(path)
+            ) from error
+        return manifest
+
+    def write(self, path: Path) -> None:
+        stored = {"version": _VERSION, "files": self.files, "stamps": self.stamps}
+        path.write_bytes(json.dumps(stored, indent=2, sort_keys=True).encode() + b"\n")
+
+    def digest(self, content: bytes | Path) -> str:
+        if isinstance(content, bytes):
+            return hashlib.sha256(content).hexdigest()
+        key = stamp(content)
+        if key not in self.stamps:
+            with content.open("rb") as file:
+                self.stamps[key] = hashlib.file_digest(file, "sha256").hexdigest()
+        return self.stamps[key]
+
+    def remember(self, path: Path, digest: str) -> None:
+        if _is_large(path):
+            self.stamps[stamp(path)] = digest
+
+    def holds(self, path: Path, digest: str) -> bool:
+        """Whether the file has that content, allowing for the line ends that Git gives it on Windows."""
+        if self.digest(path) == digest:
+            return True
+        return not _is_large(path) and self.digest(path.read_bytes().replace(b"\r\n", b"\n")) == digest
+
+    def owns(self, out: Path, name: str) -> bool:
+        """Whether we wrote this file, and it is still as we left it."""
+        path = out / name
+        return name in self.files and path.is_file() and not path.is_symlink() and self.holds(path, self.files[name])
+
+
+def _is_large(path: Path) -> bool:
+    return path.stat().st_size >= _LARGE_BYTES
+
+
+def require_relative(name: str) -> None:
+    """Raise ValueError unless the name stays inside the folder that it is joined to, on any platform."""
+    for path in (PurePosixPath(name), PureWindowsPath(name)):
+        if path.anchor or ".." in path.parts or not path.parts:
+            raise ValueError(f"{name!r} is not a path inside the output folder")
+
+
+def stamp(path: Path) -> str:
+    # Size and modification time are not enough: two sets of weights from one archive share both.
+    status = path.stat()
+    return f"{status.st_dev}:{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 def write_output(out: Path, files: Mapping[str, bytes | Path], check: Callable[[Path], None]) -> None:
@@ -37,7 +115,7 @@ class _Update:
         self._out = out
         self._files = files
         self._undo = ExitStack()
-        self._previous = Manifest.read(out)
+        self._previous = OutputManifest.read(out)
         self._digests = {name: self._previous.digest(content) for name, content in files.items()}
         self._ours = {name for name in self._previous.files if self._is_ours(name)}
         self._stale = self._ours - files.keys()
@@ -112,7 +190,7 @@ class _Update:
         for name, content in self._files.items():
             staged = staging / name
             staged.parent.mkdir(parents=True, exist_ok=True)
-            if name in self._unchanged and name in self._ours and is_large(self._out / name):
+            if name in self._unchanged and name in self._ours and _is_large(self._out / name):
                 # Borrowed rather than linked: onnx refuses external data behind either kind of link.
                 self._move(self._out / name, staged)
                 self._unchanged.remove(name)
@@ -132,8 +210,8 @@ class _Update:
         self._next_manifest().write(staging / MANIFEST_NAME)
         self._replace(MANIFEST_NAME, staging, attic)
 
-    def _next_manifest(self) -> Manifest:
-        manifest = Manifest(self._digests)
+    def _next_manifest(self) -> OutputManifest:
+        manifest = OutputManifest(self._digests)
         for name, content in self._files.items():
             manifest.remember(self._out / name, self._digests[name])
             if isinstance(content, Path):

@@ -1,16 +1,76 @@
-"""The model's own Python files, found by following its imports."""
+"""The model's own Python files, found by following its imports, without the parts that never run in a service."""
 
 import ast
+import re
 import sys
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from acugen.bundle.folder import ModelFolder
-from acugen.bundle.imports import Import, find_imports
-from acugen.bundle.served_code import without_script_functions, without_unserved_blocks
-from acugen.bundle.watch import Activity
+from acugen.bundle.files import ModelFolder
+from acugen.bundle.observe import Activity
 from acugen.errors import ModelError
+
+_CATCHES_IMPORT_ERRORS = re.compile(r"\b(ImportError|ModuleNotFoundError|Exception|BaseException)\b")
+_ASKS_ABOUT_PLATFORM = re.compile(r"\b(platform|version_info|os\.name|find_spec)\b")
+
+_MAIN_TESTS = ("__name__ == '__main__'", "'__main__' == __name__")
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+@dataclass(frozen=True)
+class Import:
+    module: str
+    """Dotted. For `from a import b` it is `a.b`, though `b` may turn out not to be a module."""
+    location: str
+    optional: bool = False
+    """The code copes without it."""
+    level: int = 0
+    """The number of leading dots."""
+
+    @property
+    def top(self) -> str:
+        return self.module.partition(".")[0]
+
+
+def _find_imports(node: ast.AST, file: str, optional: bool = False) -> Iterator[Import]:
+    location = f"{file}:{getattr(node, 'lineno', 1)}"
+    match node:
+        case ast.Import(names=names):
+            yield from (Import(alias.name, location, optional) for alias in names)
+        case ast.ImportFrom(module=module, names=names, level=level):
+            prefix = f"{module}." if module else ""
+            yield from (Import(prefix + alias.name, location, optional, level) for alias in names)
+        case ast.Call(
+            func=ast.Name(id="import_module" | "__import__") | ast.Attribute(attr="import_module"),
+            args=[ast.Constant(value=str(name)), *_],
+        ):
+            module = name.lstrip(".")
+            yield Import(module, location, optional, level=len(name) - len(module))
+    optional = optional or _tolerates_missing_modules(node)
+    for child in ast.iter_child_nodes(node):
+        yield from _find_imports(child, file, optional)
+
+
+def _tolerates_missing_modules(node: ast.AST) -> bool:
+    match node:
+        case ast.Try(handlers=handlers):
+            return any(_carries_on(handler) for handler in handlers)
+        case ast.With(items=[ast.withitem(context_expr=ast.Call() as call)]):
+            return ast.unparse(call.func).endswith("suppress") and _matches(_CATCHES_IMPORT_ERRORS, call)
+        case ast.If(test=test):
+            return _matches(_ASKS_ABOUT_PLATFORM, test)
+    return False
+
+
+def _carries_on(handler: ast.ExceptHandler) -> bool:
+    catches = handler.type is None or _matches(_CATCHES_IMPORT_ERRORS, handler.type)
+    return catches and not isinstance(handler.body[-1], ast.Raise)
+
+
+def _matches(pattern: re.Pattern[str], node: ast.AST) -> bool:
+    return bool(pattern.search(ast.unparse(node)))
 
 
 class Sources:
@@ -41,7 +101,7 @@ class Sources:
                 raise
             self.trees[name] = ast.Module([], [])
         path = self._folder.path / name
-        for found in find_imports(self.trees[name], str(path), optional):
+        for found in _find_imports(self.trees[name], str(path), optional):
             self.follow(found, importer=path)
 
     def follow(self, found: Import, importer: Path | None = None) -> None:
@@ -65,9 +125,9 @@ class Sources:
             location = f"{path}:{getattr(error, 'lineno', None) or 1}"
             raise ModelError(f"SyntaxError: {error.args[0]}", "Correct that line.", location) from None
         if name != self._folder.model_name:
-            return without_unserved_blocks(tree, runs_as_main=False)[0]
-        tree, script_names = without_unserved_blocks(tree, runs_as_main=self._runs_as_main)
-        return without_script_functions(tree, script_names, self._methods)
+            return _without_unserved_blocks(tree, runs_as_main=False)[0]
+        tree, script_names = _without_unserved_blocks(tree, runs_as_main=self._runs_as_main)
+        return _without_script_functions(tree, script_names, self._methods)
 
 
 def _module_files(folder: Path, module: str) -> list[Path]:
@@ -85,3 +145,45 @@ def _module_files(folder: Path, module: str) -> list[Path]:
 def _exists_as_spelt(folder: Path, name: str) -> bool:
     # Imports mind case even where the file system does not: `import PIL` does not mean pil.py.
     return (folder / name).exists() and any(entry.name == name for entry in folder.iterdir())
+
+
+def _without_unserved_blocks(tree: ast.Module, *, runs_as_main: bool) -> tuple[ast.Module, set[str]]:
+    """Drop `if TYPE_CHECKING:` and `if __name__ == "__main__":`. Also gives the names that the latter used."""
+    cutter = _BlockCutter(runs_as_main)
+    return cutter.visit(tree), cutter.script_names
+
+
+def _without_script_functions(tree: ast.Module, script_names: set[str], methods: Collection[str]) -> ast.Module:
+    """Drop the functions that only `main` or the `__main__` block leads to."""
+    functions = {node.name: node for node in tree.body if isinstance(node, _Function)}
+    of_script = _reachable(functions, script_names | {"main"})
+    rest = [node for node in tree.body if node not in of_script]
+    unserved = of_script - _reachable(functions, _names_in(rest) | set(methods))
+    return ast.Module([node for node in tree.body if node not in unserved], [])
+
+
+class _BlockCutter(ast.NodeTransformer):
+    def __init__(self, runs_as_main: bool) -> None:
+        self._runs_as_main = runs_as_main
+        self.script_names: set[str] = set()
+
+    def visit_If(self, node: ast.If) -> ast.AST:
+        test = ast.unparse(node.test)
+        if test in _MAIN_TESTS and not self._runs_as_main:
+            self.script_names |= _names_in(node.body)
+            node.body = [ast.Pass()]
+        elif test in ("TYPE_CHECKING", "typing.TYPE_CHECKING", "t.TYPE_CHECKING"):
+            node.body = [ast.Pass()]
+        return self.generic_visit(node)
+
+
+def _reachable(functions: dict[str, _Function], names: set[str]) -> set[ast.stmt]:
+    reached: set[ast.stmt] = set()
+    while found := {functions[name] for name in names if name in functions} - reached:
+        reached |= found
+        names = _names_in(found)
+    return reached
+
+
+def _names_in(nodes: Iterable[ast.AST]) -> set[str]:
+    return {node.id for root in nodes for node in ast.walk(root) if isinstance(node, ast.Name)}

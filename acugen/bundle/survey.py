@@ -6,17 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from acugen.bundle.child import Description, observe
-from acugen.bundle.declared import find_declared
-from acugen.bundle.files import Files
-from acugen.bundle.folder import ModelFolder, is_file
-from acugen.bundle.graphs import SessionGraphs
-from acugen.bundle.imports import Import
+from acugen.bundle.files import FileSet, ModelFolder, is_file
 from acugen.bundle.named_files import NamedFiles
+from acugen.bundle.observe import Activity, ModelDescription, observe
 from acugen.bundle.onnx_versions import check_versions
-from acugen.bundle.requirements import Requirements
-from acugen.bundle.sources import Sources
-from acugen.bundle.watch import Activity
+from acugen.bundle.requirements import RequirementSet, find_declared
+from acugen.bundle.session_graphs import SessionGraphs
+from acugen.bundle.sources import Import, Sources
 from acugen.common import kinds
 from acugen.common.files import is_onnx, locate
 from acugen.errors import BuildError, Diagnostic, ModelError
@@ -78,7 +74,7 @@ class _Survey:
         self._warnings: list[str] = []
         observation = observe(self._path, package)
         self._outcome, self._activity = observation.outcome, observation.activity
-        self._files = Files(self._folder, self._activity)
+        self._files = FileSet(self._folder, self._activity)
         self._files.choose(path.name, str(path))
 
     def bundle(self) -> Bundle:
@@ -125,7 +121,7 @@ class _Survey:
         for name, graph in self._complete_graphs().items():
             check_versions(name, graph, ["onnxruntime"], self._files.chosen[name], self._warnings)
 
-    def _read_sources(self, model: Description) -> Sources:
+    def _read_sources(self, model: ModelDescription) -> Sources:
         sources = Sources(self._folder, self._activity, [method.name for method in model.contract.methods])
         if is_onnx(self._path):
             return sources
@@ -141,10 +137,10 @@ class _Survey:
         opened = [*self._activity.sessions, *filter(is_onnx, [self._path])]
         return self._files.add_external_data([*opened, *map(Path, named)])
 
-    def _find_requirements(self, model: Description, sources: Sources, *, uses_session: bool) -> Requirements:
+    def _find_requirements(self, model: ModelDescription, sources: Sources, *, uses_session: bool) -> RequirementSet:
         script = self._path if sources.trees else None
         declared = find_declared(script, model.requirements, self._folder.path, self._warnings)
-        requirements = Requirements(declared, model.import_map, self._warnings)
+        requirements = RequirementSet(declared, model.import_map, self._warnings)
         implied = {
             "numpy": model.contract.uses(Tensor) or uses_session,
             "PIL": model.contract.uses(Picture),

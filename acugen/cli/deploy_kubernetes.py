@@ -37,12 +37,13 @@ def kubernetes(
     allow_breaking: AllowBreakingOption = False,
 ) -> None:
     """Generate the service and its Kubernetes manifests."""
-    from acugen.deploy.kubernetes import Manifests
+    from acugen.deploy.kubernetes import KubernetesOptions, Manifests
     from acugen.deploy.options import BadOption
-    from acugen.deploy.workload import Workload
 
     try:
-        workload = Workload(image, variant, namespace, min_replicas, max_replicas, cpu, memory, secret, not no_keys)
+        workload = KubernetesOptions(
+            image, variant, namespace, min_replicas, max_replicas, cpu, memory, secret, not no_keys
+        )
     except BadOption as error:
         raise typer.BadParameter(str(error)) from None
     service = write_service(model, out, package, image_options(), refuse_breaking=not allow_breaking)

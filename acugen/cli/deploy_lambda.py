@@ -19,7 +19,7 @@ from acugen.cli.push import AllowBreakingOption, BaseOption, UpgradeOption
 from acugen.errors import require_extra
 
 if TYPE_CHECKING:
-    from acugen.deploy.aws.function import Function
+    from acugen.deploy.aws.function import LambdaFunction
 
 
 def aws_lambda(
@@ -52,22 +52,22 @@ def aws_lambda(
     allow_breaking: AllowBreakingOption = False,
 ) -> None:
     """Generate the service, its AWS Lambda package and a CloudFormation template."""
-    from acugen.deploy.aws.choices import Allowance, Choices, Destination
     from acugen.deploy.aws.function import write_function
+    from acugen.deploy.aws.options import Destination, LambdaOptions, UsagePlan
     from acugen.deploy.options import BadOption
     from acugen.image import names
 
     options = image_options(platform=platform, upgrade=upgrade)
     base = None if base is None else names.base_for_lock(base, model.parent)
     try:
-        allowance, destination = Allowance(rate, burst, quota), Destination(region, stack, bucket)
-        choices = Choices(image, base, weights, memory, allowance, destination)
+        allowance, destination = UsagePlan(rate, burst, quota), Destination(region, stack, bucket)
+        choices = LambdaOptions(image, base, weights, memory, allowance, destination)
     except BadOption as error:
         raise typer.BadParameter(str(error)) from None
     progress, account = ConsoleProgress(), None
     if apply:  # before the slow work, in case there are no credentials
         require_extra("aws", "boto3")
-        from acugen.deploy.aws.account import Account
+        from acugen.deploy.aws.stack import Account
 
         account = Account(region, progress)
     unwind_on_sigterm()
@@ -84,7 +84,7 @@ def aws_lambda(
         say(f"  {for_shell('acugen', *sys.argv[1:], '--apply')}", "cyan")
 
 
-def _describe(function: "Function") -> None:
+def _describe(function: "LambdaFunction") -> None:
     from acugen.common.progress import megabytes
 
     sizing, weights = function.sizing, function.contents.weights

@@ -11,8 +11,7 @@ from acugen.errors import BuildError
 
 if TYPE_CHECKING:
     from acugen.bundle.survey import Bundle
-    from acugen.codegen.folder import ImageOptions, ServiceFolder
-    from acugen.codegen.service import Generated
+    from acugen.codegen.service import ImageOptions, ModelServiceFolder, ServiceFolder
 
 VariantOption = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda12, cuda13 or tensorrt.")]
 
@@ -32,8 +31,8 @@ def generate(
 
 def write_repository(repository: Path | None, out: Path | None, options: "ImageOptions") -> "ServiceFolder":
     """With no repository, the runtime alone."""
-    from acugen.bundle.repositories import runtime_only, survey_repository
-    from acugen.codegen.repository import generate_repository
+    from acugen.bundle.repository import runtime_only, survey_repository
+    from acugen.codegen.service import generate_repository
 
     bundle = survey_repository(repository) if repository else runtime_only()
     if bundle.versions:
@@ -49,12 +48,12 @@ def write_repository(repository: Path | None, out: Path | None, options: "ImageO
 
 def write_service(
     model: Path, out: Path | None, package: str | None, options: "ImageOptions", *, refuse_breaking: bool = False
-) -> "Generated":
+) -> "ModelServiceFolder":
     from acugen.codegen import service
 
     bundle = survey_aloud(model, package)
     _check_compatibility(bundle, refuse_breaking)
-    generated = service.generate(bundle, out, options, warn)
+    generated = service.generate_model(bundle, out, options, warn)
     say(f"Wrote the service to {generated.folder}")
     return generated
 
@@ -74,7 +73,7 @@ def survey_aloud(model: Path, package: str | None) -> "Bundle":
 def image_options(
     base: str | None = None, variant: str = "cpu", platform: str | None = None, upgrade: bool = False
 ) -> "ImageOptions":
-    from acugen.codegen.folder import ImageOptions
+    from acugen.codegen.service import ImageOptions
     from acugen.image.plan import PLATFORMS
     from acugen.image.variants import VARIANTS
 

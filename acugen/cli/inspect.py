@@ -58,7 +58,7 @@ def _show_repository(path: Path, as_json: bool) -> list[str]:
 
 
 def _show_python(path: Path, as_json: bool) -> list[str]:
-    from acugen.bundle.child import observe
+    from acugen.bundle.observe import observe
     from acugen.codegen.proto import render_proto
     from acugen.common.files import locate
     from acugen.graph import reports

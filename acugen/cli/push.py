@@ -18,7 +18,7 @@ from acugen.cli.common import (
 from acugen.cli.generate import VariantOption, image_options, write_repository, write_service
 
 if TYPE_CHECKING:
-    from acugen.codegen.folder import ServiceFolder
+    from acugen.codegen.service import ServiceFolder
     from acugen.image.shipping import Built
 
 BaseOption = Annotated[

@@ -2,22 +2,25 @@
 
 import hashlib
 import tempfile
+from dataclasses import dataclass
+from inspect import Parameter
 from pathlib import Path
 
 from grpc_tools import protoc
 
 from acugen.client.base import TAKEN_METHOD_NAMES
+from acugen.client.remote import default_of
 from acugen.client.transport import ERRORS
-from acugen.codegen import sources
-from acugen.codegen.annotations import ClientNotation, libraries
+from acugen.codegen import vendoring
 from acugen.codegen.artifacts import as_json
 from acugen.errors import BuildError
+from acugen.schema.listing import Notation
 from acugen.templates import literal, render
 from acugen.wire import layout
 from acugen.wire.codecs.enums import member_name, member_value
 from acugen.wire.descriptors import FILE_NAME, describe
 from acugen.wire.names import identifier, python_name, snake_case
-from acugen.wire.nodes import Contract, Method
+from acugen.wire.nodes import Contract, Enum, Field, ListOf, Message, Method, Picture, Tensor
 from acugen.wire.storage import dump_contract
 
 # The oldest releases that clients are tested with.
@@ -37,7 +40,7 @@ def render_client(contract: Contract, proto: bytes) -> dict[str, bytes]:
         f"{package}/model_pb2.pyi": _message_stubs(proto),
         f"{package}/py.typed": b"",
         f"{package}/_runtime/__init__.py": b"",
-        **sources.copy_of(sources.CLIENT_PARTS, f"{package}/_runtime"),
+        **vendoring.copy_of(vendoring.CLIENT_PARTS, f"{package}/_runtime"),
     }
     fingerprint = hashlib.sha256(b"".join(files.values())).hexdigest()[:8]
     project = render("proto_templates/client/pyproject.toml.j2", **context, fingerprint=fingerprint)
@@ -93,3 +96,40 @@ def _message_stubs(proto: bytes) -> bytes:
         if protoc.main(["protoc", f"-I{folder}", f"--pyi_out={folder}", FILE_NAME]):
             raise BuildError("protoc rejects the contract, for the reason above", "Rename what it mentions.")
         return Path(folder, "model_pb2.pyi").read_bytes()
+
+
+@dataclass(frozen=True)
+class ClientNotation(Notation):
+    """Every name is qualified, so that no record of the model's can hide it."""
+
+    records: str = "records."
+    is_argument: bool = False  # a client takes more than it returns
+
+    def declaration(self, field: Field) -> str:
+        default = default_of(field)
+        suffix = "" if default is Parameter.empty else " = None" if default is None else " = _base.UNSET"
+        return f"{python_name(field.name)}: {self.type(field.type)}{suffix}"
+
+    def literal(self, enum: Enum) -> str:
+        return f"typing.{super().literal(enum)}"
+
+    def named(self, definition: Message | Enum) -> str:
+        is_class = isinstance(definition, Enum) or definition.kind == "record"
+        return self.records + definition.name if is_class else "dict[str, object]"
+
+    def items(self, node: ListOf) -> str:
+        return f"typing.Iterable[{self.type(node.item)}]" if self.is_argument else super().items(node)
+
+    def tensor(self, node: Tensor) -> str:
+        element = {None: "typing.Any", "string": "typing.Any", "bool": "numpy.bool_"}.get(node.dtype)
+        array = f"numpy.typing.NDArray[{element or f'numpy.{node.dtype}'}]"
+        return f"{array} | typing.Sequence[typing.Any]" if self.is_argument else array
+
+    def picture(self) -> str:
+        return "PIL.Image.Image | bytes" if self.is_argument else "PIL.Image.Image"
+
+
+def libraries(contract: Contract) -> dict[str, str]:
+    """The modules that these annotations name, and the requirement that provides each."""
+    known = {Tensor: ("numpy.typing", "numpy>=1.26"), Picture: ("PIL.Image", "pillow>=10.3")}
+    return dict(library for kind, library in known.items() if contract.uses(kind))

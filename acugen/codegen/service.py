@@ -1,23 +1,117 @@
-"""Generates a model's service folder, and keeps its lock up to date."""
+"""Writes the service folder of a model, a repository or the runtime alone, and keeps its lock up to date."""
 
 import dataclasses
-from collections.abc import Callable
+import os
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from acugen.bundle.onnx_versions import check_versions
+from acugen.bundle.output import write_output
+from acugen.bundle.repository import RepositoryBundle
 from acugen.bundle.survey import Bundle, verify
-from acugen.codegen import sources
+from acugen.codegen import vendoring
 from acugen.codegen.artifacts import render_artifacts
 from acugen.codegen.client import render_client
-from acugen.codegen.folder import ImageOptions, ServiceFolder, default_folder, requirements_file
+from acugen.errors import BuildError
+from acugen.image import plan as image
+from acugen.image.dockerfile import docker_files
+from acugen.image.plan import Plan, Platform
+from acugen.image.variants import CPU, Variant
+from acugen.image.versions import Versions
+from acugen.inference.onnx_file import read_onnx
 from acugen.schema.lock import Lock, lock_path
 from acugen.serve.artifacts import PROTO
+from acugen.serve.settings import variable_name
 from acugen.templates import render
+from acugen.wire.names import snake_case
 from acugen.wire.nodes import Contract
 
 
 @dataclass(frozen=True)
-class Generated(ServiceFolder):
+class ImageOptions:
+    base: str | None = None  # None for the lock's
+    variant: Variant = CPU
+    platform: Platform | None = None  # None for the variant's default
+    upgrade: bool = False
+
+    def plan(self, lock: Lock, files: Mapping[str, Path], wanted: tuple[str, ...], warn: Callable[[str], None]) -> Plan:
+        """For a repository; a model adds its contract."""
+        _refuse_server_keys(files)
+        requirements = tuple(self.variant.requirements(wanted, warn))
+        if requirements != wanted:
+            _check_graphs_again(files, requirements, warn)
+        platform = self.platform or Platform.default_for(self.variant)
+        locked = {} if self.upgrade else lock.versions_for(str(platform), self.variant.name)
+        return Plan(
+            proto=None,
+            model_files=tuple(sorted(files)),
+            platform=platform,
+            variant=self.variant,
+            requirements=requirements,
+            locked=Versions.from_json(locked),
+            upgrade=self.upgrade,
+        )
+
+
+@dataclass(frozen=True)
+class ServiceFolder:
+    name: str
+    folder: Path
+    model: Path | None  # what the lock is named after
+    plan: Plan
+    base: str | None
+    files: Mapping[str, bytes | Path]  # all but those of the Dockerfile
+
+    def record_shipment(self, base: str, versions: Versions | None = None) -> None:
+        """From now on both back ends build with these versions."""
+        if self.model:
+            lock = dataclasses.replace(self._shipped(Lock.read(self.model)), base=base)
+            if versions:
+                lock = lock.with_versions(str(self.plan.platform), self.plan.variant.name, versions.to_json())
+            lock.write(self.model)
+        if versions and versions != self.plan.locked:
+            dataclasses.replace(self, base=base, plan=dataclasses.replace(self.plan, locked=versions)).write()
+
+    def write(self, check: Callable[[Path], None] = lambda staging: None) -> None:
+        for_docker = {name: text.encode() for name, text in docker_files(self.plan, self.base).items()}
+        write_output(self.folder, {**self.files, **for_docker}, check)
+
+    def _shipped(self, lock: Lock) -> Lock:
+        return dataclasses.replace(lock, name=self.name, package="")
+
+
+def _default_folder(name: str) -> Path:
+    return Path("generated", name if re.fullmatch(r"\w([\w .-]*\w)?", name) else snake_case(name))
+
+
+def _requirements_file(plan: Plan) -> dict[str, bytes]:
+    return {"requirements.txt": "".join(f"{line}\n" for line in plan.requirements).encode()}
+
+
+def _check_graphs_again(files: Mapping[str, Path], requirements: tuple[str, ...], warn: Callable[[str], None]) -> None:
+    """The variant's ONNX Runtime may be older than the one that the graphs were checked against."""
+    warnings: list[str] = []
+    for name, file in files.items():
+        if name.lower().endswith(".onnx"):
+            check_versions(name, read_onnx(file), requirements, "", warnings)
+    for warning in warnings:
+        warn(warning)
+
+
+def _refuse_server_keys(files: Mapping[str, Path]) -> None:
+    """Whatever the files are called, and even if `include` names them."""
+    for variable in map(variable_name, ("api_keys_file", "tls_key")):
+        keys = Path(os.environ.get(variable, ""))
+        for name, file in files.items():
+            if keys.is_file() and keys.samefile(file):
+                problem = f"{name} holds the server's keys ({variable} names it), and would go into the image"
+                raise BuildError(problem, "Move it out of the model's folder, and mount it when the image runs.")
+
+
+@dataclass(frozen=True)
+class ModelServiceFolder(ServiceFolder):
     model: Path
     contract: Contract
     own_requirements: tuple[str, ...]
@@ -30,7 +124,9 @@ class Generated(ServiceFolder):
         return dataclasses.replace(lock, shipped=self.contract)
 
 
-def generate(bundle: Bundle, out: Path | None, options: ImageOptions, warn: Callable[[str], None]) -> Generated:
+def generate_model(
+    bundle: Bundle, out: Path | None, options: ImageOptions, warn: Callable[[str], None]
+) -> ModelServiceFolder:
     contract, model = bundle.contract, bundle.path
     lock, lock_name = Lock.read(model).recording(contract), lock_path(model).name
     plan = options.plan(lock, bundle.files, bundle.requirements, warn)
@@ -38,9 +134,9 @@ def generate(bundle: Bundle, out: Path | None, options: ImageOptions, warn: Call
     files: dict[str, bytes | Path] = {
         **artifacts,
         "server.py": render("proto_templates/server.py.j2", model_file=model.name).encode(),
-        **requirements_file(plan),
+        **_requirements_file(plan),
         **{f"client/{name}": content for name, content in render_client(contract, artifacts[PROTO]).items()},
-        **sources.copy_of(sources.SERVER_PARTS, "acugen"),
+        **vendoring.copy_of(vendoring.SERVER_PARTS, "acugen"),
         **{f"model/{name}": file for name, file in bundle.files.items()},
         # Without what a push records afterwards, or the next push would make another image.
         f"model/{lock_name}": dataclasses.replace(lock, base=None, shipped=None, versions=None).to_bytes(),
@@ -51,8 +147,25 @@ def generate(bundle: Bundle, out: Path | None, options: ImageOptions, warn: Call
         model_files=tuple(sorted([*bundle.files, lock_name])),
         system_packages=bundle.system_packages,
     )
-    folder, base = out or default_folder(contract.name), options.base or lock.base
-    generated = Generated(contract.name, folder, model, plan, base, files, contract, bundle.own_requirements)
+    folder, base = out or _default_folder(contract.name), options.base or lock.base
+    generated = ModelServiceFolder(contract.name, folder, model, plan, base, files, contract, bundle.own_requirements)
     generated.write(check=lambda staging: verify(staging / "model" / model.name, bundle))
     lock.write(model)
     return generated
+
+
+def generate_repository(
+    bundle: RepositoryBundle, out: Path | None, options: ImageOptions, warn: Callable[[str], None]
+) -> ServiceFolder:
+    lock = Lock.read(bundle.lock_owner) if bundle.lock_owner else Lock()
+    plan = options.plan(lock, bundle.files, bundle.requirements, warn)
+    files: dict[str, bytes | Path] = {
+        **{name: render(f"proto_templates/repository/{name}.j2", plan=image).encode() for name in plan.layout.files},
+        **_requirements_file(plan),
+        **vendoring.copy_of(vendoring.SERVER_PARTS, "acugen"),
+        **{f"model/{name}": file for name, file in bundle.files.items()},
+    }
+    folder = out or _default_folder(bundle.name)
+    service = ServiceFolder(bundle.name, folder, bundle.lock_owner, plan, options.base or lock.base, files)
+    service.write()
+    return service

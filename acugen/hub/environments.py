@@ -10,8 +10,8 @@ from uv import find_uv_bin
 
 from acugen.hub import processes
 from acugen.hub.borrowing import find_loans, site_packages
-from acugen.image import indexes
-from acugen.image.substitutes import substitutions
+from acugen.image.packages import indexes
+from acugen.image.packages.substitutes import substitutions
 from acugen.image.variants import Variant
 
 

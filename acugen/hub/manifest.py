@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from packaging.requirements import Requirement
 
-from acugen.bundle.manifest import require_relative
+from acugen.bundle.output import require_relative
 from acugen.errors import Diagnostic
 from acugen.hub.errors import Conflict
 from acugen.image.plan import SERVER_FILES, Plan, Platform

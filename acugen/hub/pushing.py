@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from acugen.bundle.manifest import Manifest as Written
+from acugen.bundle.output import OutputManifest as Written
 from acugen.bundle.survey import Bundle
-from acugen.codegen.folder import ImageOptions
-from acugen.codegen.service import Generated, generate
+from acugen.codegen.service import ImageOptions, ModelServiceFolder, generate_model
 from acugen.errors import BuildError
 from acugen.hub.connection import HubConnection
 from acugen.hub.errors import Forbidden
@@ -61,7 +60,7 @@ def push(
     if bundle.system_packages:
         warn(f"a hub installs no system packages, so its machine must have {', '.join(bundle.system_packages)}")
     with _scratch() as scratch:
-        service = generate(bundle, scratch / "service", ImageOptions(variant=VARIANTS[options.variant]), warn)
+        service = generate_model(bundle, scratch / "service", ImageOptions(variant=VARIANTS[options.variant]), warn)
         manifest = _manifest(service, options)
         offer = manifest.to_json() | {"allow_breaking": options.allow_breaking}
         answer = hub.json("POST", "/api/models", FILES_MISSING, json=offer)
@@ -89,7 +88,7 @@ def _scratch() -> Iterator[Path]:
         raise BuildError(f"the service cannot be staged: {error}", remedy) from None
 
 
-def _manifest(service: Generated, options: PushOptions) -> Manifest:
+def _manifest(service: ModelServiceFolder, options: PushOptions) -> Manifest:
     written, plan = Written.read(service.folder), service.plan
     files = {name: _describe(service.folder / name, written) for name in sorted(service.files)}
     return Manifest(

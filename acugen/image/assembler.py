@@ -7,16 +7,13 @@ from pathlib import Path
 from acugen.common.progress import Progress
 from acugen.errors import BuildError
 from acugen.image import oci, plan
-from acugen.image.bytecode import Compiler
+from acugen.image.base.contents import DEFAULT_PATH, Interpreter, package_records
 from acugen.image.cache import Cache
-from acugen.image.dependencies import Dependencies
-from acugen.image.interpreter import DEFAULT_PATH, Interpreter
-from acugen.image.inventory import package_records
-from acugen.image.layers import TIMESTAMP, Files, Folder, files_under, fingerprint, write_layer
-from acugen.image.resolution import declared_by_address, resolve
+from acugen.image.layers import TIMESTAMP, BytecodeCompiler, Files, Folder, files_under, fingerprint, write_layer
+from acugen.image.packages.dependencies import Dependencies
+from acugen.image.packages.wheels import Wheels, declared_by_address, resolve
 from acugen.image.sbom import bill_of_materials
 from acugen.image.versions import Resolution
-from acugen.image.wheels import Wheels
 
 _NANOSECONDS = 10**9
 
@@ -26,7 +23,7 @@ def assemble(
 ) -> tuple[oci.Image, Resolution]:
     """Builds the generated folder `service`. Only layers whose inputs changed are made again."""
     created = _creation_time()
-    compiler = Compiler(python.version)
+    compiler = BytecodeCompiler(python.version)
     if compiler.tag is None:
         progress.warn(
             f"This machine has no Python {python.version} to byte-compile with, so the image will start more slowly. "

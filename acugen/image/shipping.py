@@ -5,14 +5,14 @@ from pathlib import Path
 
 from acugen.common.progress import Progress
 from acugen.errors import BuildError
-from acugen.image import oci, registry
+from acugen.image import oci
 from acugen.image.archive import refuse_foreign, write_archive
 from acugen.image.assembler import assemble
-from acugen.image.bases import Base, Bases
+from acugen.image.base.resolver import Base, BaseResolver
 from acugen.image.cache import Cache, cache_folder
-from acugen.image.engine import Engine
+from acugen.image.engine import Engine, try_image
 from acugen.image.plan import Plan
-from acugen.image.trial import try_image
+from acugen.image.registry import transfer
 from acugen.image.versions import Versions
 
 ARCHIVE = "image.tar"
@@ -36,7 +36,7 @@ class Built:
 
     def push(self, reference: str, progress: Progress) -> list[oci.Layer]:
         """Returns the layers that had to be sent."""
-        return registry.push(self.image, reference, self.cache, progress)
+        return transfer.push(self.image, reference, self.cache, progress)
 
 
 def build(
@@ -54,7 +54,7 @@ def build(
     refuse_foreign(archive)
     try:
         cache = Cache(cache_folder())
-        base = Bases(plan, model_folder, engine, cache, progress).get(base_name)
+        base = BaseResolver(plan, model_folder, engine, cache, progress).get(base_name)
         image, resolution = assemble(plan, service, base.image, base.python, cache, progress)
         with progress.step(f"Writing {ARCHIVE}"):
             write_archive(image, tag, archive, cache)

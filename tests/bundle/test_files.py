@@ -2,11 +2,10 @@
 
 import pytest
 
-from acugen.bundle.files import Files
-from acugen.bundle.folder import ModelFolder
+from acugen.bundle.files import FileSet, ModelFolder
 from acugen.bundle.named_files import NamedFiles
+from acugen.bundle.observe import Activity
 from acugen.bundle.sources import Sources
-from acugen.bundle.watch import Activity
 from acugen.errors import ModelError
 from tests.bundle.helpers import LFS_POINTER, write_model, write_onnx
 
@@ -16,7 +15,7 @@ WEIGHTS = dict.fromkeys(["net.pt", "other.pt", "weights/small.pt", "weights/larg
 def choose(folder, source, files=None, include=()):
     model_folder = ModelFolder(write_model(folder, source, files))
     warnings = []
-    chosen = Files(model_folder, Activity())
+    chosen = FileSet(model_folder, Activity())
     sources = Sources(model_folder, Activity(), ["echo"])
     sources.add("model.py")
     chosen.add_included(include)

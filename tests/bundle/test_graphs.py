@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import acugen
-from acugen.bundle.prepared import PreparedGraph
-from acugen.bundle.session_calls import find_session_calls
+from acugen.bundle.session_graphs import PreparedGraph, find_session_calls
 from acugen.bundle.survey import survey, verify
 from acugen.errors import ModelError
 from acugen.inference import prepare
@@ -86,7 +85,7 @@ def test_the_work_is_kept_by_content(tmp_path):
     kept = [str(first.lossless()), str(first.fp16()), first.batch_hazard()]
     script = f"""if True:
         import pathlib, sys
-        from acugen.bundle.prepared import PreparedGraph
+        from acugen.bundle.session_graphs import PreparedGraph
         copy = PreparedGraph(pathlib.Path({str(write_convolution(tmp_path / "copy.onnx"))!r}))
         assert [str(copy.lossless()), str(copy.fp16()), copy.batch_hazard()] == {kept!r}
         assert not {{"onnx", "onnxruntime"}} & sys.modules.keys()

@@ -3,8 +3,7 @@ import os
 
 import pytest
 
-from acugen.bundle.manifest import MANIFEST_NAME
-from acugen.bundle.output import write_output
+from acugen.bundle.output import MANIFEST_NAME, write_output
 from acugen.errors import BuildError
 from tests.bundle.helpers import read_tree, write_files
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 import requests
 
-from acugen.bundle.repositories import survey_repository
+from acugen.bundle.repository import survey_repository
 from acugen.errors import ModelError
 from tests.bundle.helpers import LFS_POINTER, write_files, write_onnx
 from tests.support import acugen, generate, running

@@ -2,11 +2,10 @@ from importlib.metadata import version
 
 import pytest
 
-from acugen.bundle.declared import find_declared
-from acugen.bundle.folder import ModelFolder
-from acugen.bundle.requirements import Requirements
+from acugen.bundle.files import ModelFolder
+from acugen.bundle.observe import Activity
+from acugen.bundle.requirements import RequirementSet, find_declared
 from acugen.bundle.sources import Sources
-from acugen.bundle.watch import Activity
 from acugen.errors import ModelError
 from tests.bundle.helpers import install, write_files, write_model
 
@@ -38,7 +37,7 @@ def collect(tmp_path):
         sources = Sources(ModelFolder(model), Activity(), ["echo"])
         sources.add("model.py")
         declared = find_declared(model, in_model, model.parent, collect.warnings)
-        requirements = Requirements(declared, import_map or {}, collect.warnings)
+        requirements = RequirementSet(declared, import_map or {}, collect.warnings)
         for found in sources.external_imports:
             requirements.add_import(found)
         return requirements

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from acugen.deploy.kubernetes import Manifests
-from acugen.deploy.workload import Workload
+from acugen.deploy.kubernetes import KubernetesOptions, Manifests
 from tests.deploy.commands import deploy, printed
 
 pytestmark = pytest.mark.slow
@@ -42,13 +41,15 @@ def test_the_printed_commands_deploy_a_restricted_pod(kubectl, tmp_path, variant
 
 @pytest.mark.parametrize("name", ["true", "1e3", "kubernetes", "模型", "x" * 300, 'a"\nb: {{ c }} #'], ids=range(6))
 def test_any_name_is_accepted(kubectl, tmp_path, name):
-    workload = Workload(None, "cpu", "default", 1, 1, "500m", "1.5Gi", "null", has_keys=True)
+    workload = KubernetesOptions(None, "cpu", "default", 1, 1, "500m", "1.5Gi", "null", has_keys=True)
     created = kubectl("apply", "--dry-run=server", "--validate=strict", "-k", Manifests(name, workload).write(tmp_path))
     assert created.count(" created") == 5
 
 
 def test_the_validation_is_strict(kubectl, tmp_path):
-    folder = Manifests("demo", Workload(None, "cpu", None, 1, 1, "1", None, None, has_keys=False)).write(tmp_path)
+    folder = Manifests("demo", KubernetesOptions(None, "cpu", None, 1, 1, "1", None, None, has_keys=False)).write(
+        tmp_path
+    )
     kubectl("apply", "--dry-run=server", "--validate=strict", "-k", folder)
     manifest = folder / "deployment.yaml"
     manifest.write_text(manifest.read_text().replace("startupProbe", "startProbe"))

@@ -4,9 +4,8 @@ import sys
 import pytest
 import yaml
 
-from acugen.deploy.names import resource_name
-from acugen.deploy.options import BadOption
-from acugen.deploy.workload import Workload
+from acugen.deploy.kubernetes import KubernetesOptions
+from acugen.deploy.options import BadOption, resource_name
 from acugen.schema.lock import Lock
 from tests.deploy.commands import ADD, deploy, printed
 from tests.support import generate, running
@@ -86,10 +85,10 @@ def test_a_bad_option_is_refused_before_the_model_loads(tmp_path):
     ],
 )
 def test_bad_options_are_named(option, values):
-    good = vars(Workload("example.org/a:1", "cpu", "team", 1, 2, "0.05", "512Mi", "a.b", has_keys=True))
+    good = vars(KubernetesOptions("example.org/a:1", "cpu", "team", 1, 2, "0.05", "512Mi", "a.b", has_keys=True))
     for value in values:
         with pytest.raises(BadOption, match="--" + option.replace("has", "no").replace("_", "-")):
-            Workload(**good | {option: value})
+            KubernetesOptions(**good | {option: value})
 
 
 def test_names_stay_readable_and_apart():

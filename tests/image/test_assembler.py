@@ -10,7 +10,7 @@ import pytest
 from acugen.errors import BuildError
 from acugen.image import oci
 from acugen.image.assembler import assemble
-from acugen.image.bases import Bases
+from acugen.image.base.resolver import BaseResolver
 from acugen.image.cache import Cache
 from acugen.image.plan import Plan, Platform
 from tests.image.miniatures import HOST_PYTHON, Transcript, files_of, python_layer, saved_image, wheel, write_files
@@ -50,7 +50,7 @@ def build(tmp_path: Path, service: Path, cache: Cache, progress: Transcript) -> 
         saved_image(tmp_path / "base.tar", base_layer or python_layer(), settings=settings)
         requirements = tuple((service / "requirements.txt").read_text().splitlines())
         plan = Plan("contract", tuple(MODEL), requirements=requirements)
-        base = Bases(plan, tmp_path, None, cache, progress).get("./base.tar")
+        base = BaseResolver(plan, tmp_path, None, cache, progress).get("./base.tar")
         return assemble(plan, service, base.image, base.python, cache, progress)[0]
 
     return build

@@ -6,11 +6,11 @@ import pytest
 
 from acugen.errors import BuildError
 from acugen.image import names
-from acugen.image.bases import Base, Bases
+from acugen.image.base.contents import Interpreter
+from acugen.image.base.resolver import Base, BaseResolver
 from acugen.image.cache import Cache
-from acugen.image.interpreter import Interpreter
 from acugen.image.plan import Plan
-from acugen.image.registry import PullError
+from acugen.image.registry.transfer import PullError
 from tests.image.harness import free_port
 from tests.image.miniatures import Transcript, python_layer, saved_image, tar_of
 
@@ -20,7 +20,7 @@ GetBase = Callable[..., Base]
 @pytest.fixture
 def get(tmp_path: Path, cache: Cache, progress: Transcript) -> GetBase:
     def get(name: str | None = "./base.tar", system_packages: tuple[str, ...] = ()) -> Base:
-        return Bases(Plan("", (), system_packages), tmp_path, None, cache, progress).get(name)
+        return BaseResolver(Plan("", (), system_packages), tmp_path, None, cache, progress).get(name)
 
     return get
 

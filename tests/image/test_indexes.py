@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from acugen.errors import BuildError
-from acugen.image.indexes import uv_settings
+from acugen.image.packages.indexes import uv_settings
 
 PIP_CONF = """
 [global]

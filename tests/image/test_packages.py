@@ -10,7 +10,7 @@ import pytest
 from acugen.errors import BuildError
 from acugen.image import oci
 from acugen.image.assembler import assemble
-from acugen.image.bases import Bases
+from acugen.image.base.resolver import BaseResolver
 from acugen.image.cache import Cache
 from acugen.image.plan import SERVER_FILES, Plan, Platform
 from acugen.image.variants import VARIANTS
@@ -52,7 +52,7 @@ def build(wheels: Path, tmp_path: Path, cache: Cache, progress):
         locked = Versions.from_json(Versions(python=after.resolution).to_json() if after else {})
         requirements = tuple(chosen.requirements(lines, progress.warn))
         plan = Plan("", (), variant=chosen, requirements=requirements, locked=locked, upgrade=upgrade)
-        base = Bases(plan, tmp_path, None, cache, progress).get("./base.tar")
+        base = BaseResolver(plan, tmp_path, None, cache, progress).get("./base.tar")
         image, resolution = assemble(plan, service, base.image, base.python, cache, progress)
         files = {name: content for layer in image.layers for name, content in files_of(layer, cache).items()}
         return Built(image, resolution, files)

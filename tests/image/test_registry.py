@@ -11,10 +11,10 @@ import requests
 
 from acugen.errors import BuildError
 from acugen.image import oci
-from acugen.image.bases import Base, Bases
+from acugen.image.base.resolver import Base, BaseResolver
 from acugen.image.cache import Cache
 from acugen.image.plan import Plan, Platform
-from acugen.image.registry import PullError, pull
+from acugen.image.registry.transfer import PullError, pull
 from acugen.image.versions import Versions
 from tests.image.harness import need, registry, run
 from tests.image.miniatures import Transcript, python_layer, saved_image, write_files
@@ -42,7 +42,7 @@ def host(tmp_path: Path) -> Iterator[str]:
 
 
 def test_a_base_is_pulled_once(tmp_path: Path, cache: Cache, progress: Transcript) -> None:
-    bases = Bases(Plan("", ()), tmp_path, None, cache, progress)
+    bases = BaseResolver(Plan("", ()), tmp_path, None, cache, progress)
     with registry(tmp_path) as host:
         upload(saved_image(tmp_path / "base.tar", python_layer("3.12")), f"{host}/team/python:slim")
         pulled = bases.get(f"{host}/team/python:slim")
@@ -80,7 +80,7 @@ def test_an_unknown_tag_is_reported(host: str, cache: Cache) -> None:
 
 
 def test_a_silent_registry_is_given_up(cache: Cache, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr("acugen.image.repository._FIRST_ANSWER_SECONDS", 0.1)
+    monkeypatch.setattr("acugen.image.registry.client._FIRST_ANSWER_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(PullError, match="out of reach"):
         pull(f"127.0.0.1:{silent.getsockname()[1]}/python:slim", HOST, cache)
 
@@ -97,7 +97,7 @@ def test_the_password_of_docker_login_is_used(tmp_path: Path, cache: Cache) -> N
 
 def test_a_locked_base_outlives_its_tag_until_an_upgrade(host: str, tmp_path: Path, cache: Cache) -> None:
     def get(cache: Cache, **choices: object) -> Base:
-        return Bases(Plan("", (), **choices), tmp_path, None, cache, Transcript()).get(f"{host}/python:slim")
+        return BaseResolver(Plan("", (), **choices), tmp_path, None, cache, Transcript()).get(f"{host}/python:slim")
 
     first = get(cache)
     upload(saved_image(tmp_path / "newer.tar", python_layer("3.99")), f"{host}/python:slim")

@@ -13,9 +13,9 @@ from acugen.errors import BuildError
 from acugen.image import names, oci
 from acugen.image.archive import read_archive
 from acugen.image.cache import Cache
-from acugen.image.credentials import Login, stored_login
 from acugen.image.plan import Platform
-from acugen.image.registry import PullError, current_digest, pull, push
+from acugen.image.registry.credentials import Login, stored_login
+from acugen.image.registry.transfer import PullError, current_digest, pull, push
 from tests.image.gate import Gate, gate_before
 from tests.image.harness import registry
 from tests.image.miniatures import Transcript, python_layer, saved_image, write_files
@@ -60,7 +60,7 @@ def configure(tmp_path: Path, monkeypatch: pytest.MonkeyPatch):
 @pytest.fixture
 def pauses(monkeypatch: pytest.MonkeyPatch) -> list[float]:
     taken: list[float] = []
-    monkeypatch.setattr("acugen.image.repository.time.sleep", taken.append)
+    monkeypatch.setattr("acugen.image.registry.client.time.sleep", taken.append)
     return taken
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from acugen.bundle.manifest import Manifest
-from acugen.codegen.service import Generated
+from acugen.bundle.output import OutputManifest
+from acugen.codegen.service import ModelServiceFolder
 from acugen.common import kinds
 from acugen.image import oci
 from acugen.image.plan import Plan
@@ -26,7 +26,7 @@ _LARGE = 2**20
 
 @dataclass(frozen=True)
 class Contents:
-    service: Generated
+    service: ModelServiceFolder
     weights_folder: str | None  # an s3:// address
     locked: Versions
 
@@ -42,7 +42,7 @@ class Contents:
     def weights(self) -> Weights | None:
         if self.weights_folder is None or not self._weighty:
             return None
-        manifest = Manifest.read(self.service.folder)
+        manifest = OutputManifest.read(self.service.folder)
         digests = {name: manifest.digest(self.path(name)) for name in self._weighty}
         bucket, _, folder = self.weights_folder.removeprefix("s3://").rstrip("/").partition("/")
         # A folder for each set of weights: no release overwrites another's, and one line of policy names just these.

@@ -1,31 +1,45 @@
-"""From a generated service to a folder with a function's package and template."""
+"""From a generated service to a folder with a function's package and its CloudFormation template."""
 
 import dataclasses
+import hashlib
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from acugen.bundle.output import write_output
-from acugen.codegen.service import Generated
+from acugen.codegen.service import ModelServiceFolder
 from acugen.common.progress import Progress
-from acugen.deploy.aws.choices import Choices
-from acugen.deploy.aws.contents import Contents
+from acugen.deploy.aws.contents import HANDLER, Contents
 from acugen.deploy.aws.image_package import ImagePackage
-from acugen.deploy.aws.limits import Sizing, mebibytes
-from acugen.deploy.aws.template import render_template
-from acugen.deploy.aws.zip_package import ZipPackage
-from acugen.deploy.names import resource_name
+from acugen.deploy.aws.options import LambdaOptions, Sizing, mebibytes
+from acugen.deploy.aws.zip_package import PYTHON, ZipPackage
+from acugen.deploy.options import resource_name
 from acugen.errors import BuildError
 from acugen.image import names, oci
 from acugen.image.archive import write_archive
 from acugen.image.cache import Cache, cache_folder
+from acugen.image.plan import Platform
 from acugen.image.versions import Versions
 from acugen.schema.lock import Lock
+from acugen.serve.http.problems import problem
+from acugen.serve.lambda_weights import Weights
+from acugen.templates import render
+from acugen.wire import media
+from acugen.wire.errors import RateLimited, Timeout, Unauthorized
 
 _TEMPLATE = "template.yaml"
 
+# What API Gateway answers by itself, put as our server would put it. A client tries again only after Retry-After.
+_REFUSALS = {
+    "INVALID_API_KEY": (Unauthorized("send a valid API key, as `x-api-key`"), {}),
+    "THROTTLED": (RateLimited("over the key's calls a second (--rate and --burst)"), {"Retry-After": "1"}),
+    "QUOTA_EXCEEDED": (RateLimited("the key has used up its calls for this period (--quota)"), {}),
+    "INTEGRATION_TIMEOUT": (Timeout("no answer came within API Gateway's limit; the model may still be loading"), {}),
+}
+
 
 @dataclass(frozen=True)
-class Function:
+class LambdaFunction:
     name: str
     contents: Contents
     sizing: Sizing
@@ -38,7 +52,7 @@ class Function:
         return self.package.with_name(_TEMPLATE)
 
 
-def write_function(service: Generated, choices: Choices, progress: Progress) -> Function:
+def write_function(service: ModelServiceFolder, choices: LambdaOptions, progress: Progress) -> LambdaFunction:
     """From now on clients may hold this contract, and the next package has these versions."""
     slot = str(service.plan.platform), "lambda-image" if choices.is_image else "lambda"
     locked = {} if service.plan.upgrade else Lock.read(service.model).versions_for(*slot)
@@ -55,7 +69,7 @@ def write_function(service: Generated, choices: Choices, progress: Progress) -> 
     return function
 
 
-def _write(contents: Contents, choices: Choices, progress: Progress) -> tuple[Function, Versions]:
+def _write(contents: Contents, choices: LambdaOptions, progress: Progress) -> tuple[LambdaFunction, Versions]:
     service, size = contents.service, sum(contents.sizes.values())
     sizing = Sizing.for_model(size, is_fetched=bool(contents.weights), memory=choices.memory)
     if sizing.may_lack_memory(size):
@@ -77,4 +91,40 @@ def _write(contents: Contents, choices: Choices, progress: Progress) -> tuple[Fu
         else:
             versions = ZipPackage(contents, cache, progress).write(draft)
         write_output(package.parent, {package.name: draft, _TEMPLATE: template.encode()}, check=lambda staging: None)
-    return Function(name, contents, sizing, package, image, cache), versions
+    return LambdaFunction(name, contents, sizing, package, image, cache), versions
+
+
+def description(name: str) -> str:
+    """By this we know our own stacks. Changing it would orphan users' deployments."""
+    return f"acugen: the model {name} on Lambda"
+
+
+def render_template(
+    name: str, choices: LambdaOptions, sizing: Sizing, platform: Platform, weights: Weights | None
+) -> str:
+    refusals = {
+        kind.title().replace("_", ""): {
+            "kind": kind,
+            "status": error.http_status,
+            "headers": {"Content-Type": media.PROBLEM, **headers},
+            "body": json.dumps(problem(error.http_status, str(error))),
+        }
+        for kind, (error, headers) in _REFUSALS.items()
+    }
+    api = render("proto_templates/lambda/api.yaml.j2", refusals=refusals)
+    # A deployment is a snapshot, which CloudFormation takes again only under a new name. The snapshot holds the
+    # function's address, and a change between zip and image replaces the function.
+    snapshot = hashlib.sha256(f"{api}{choices.is_image}".encode()).hexdigest()[:8]
+    return render(
+        "proto_templates/lambda/template.yaml.j2",
+        description=description(name),
+        choices=choices,
+        sizing=sizing,
+        weights=weights,
+        architecture="arm64" if platform.architecture == "arm64" else "x86_64",
+        runtime=f"python{PYTHON.version}",
+        handler=HANDLER,
+        api=api,
+        refusals=refusals,
+        deployment=f"Deployment{snapshot}",
+    )

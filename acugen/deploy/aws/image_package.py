@@ -5,11 +5,11 @@ import os
 from dataclasses import dataclass
 
 from acugen.common.progress import Progress
-from acugen.deploy.aws import limits
+from acugen.deploy.aws import options
 from acugen.deploy.aws.contents import HANDLER, Contents
 from acugen.image import oci
 from acugen.image.assembler import assemble
-from acugen.image.bases import Bases
+from acugen.image.base.resolver import BaseResolver
 from acugen.image.cache import Cache
 from acugen.image.engine import Engine
 from acugen.image.layers import write_layer
@@ -28,14 +28,14 @@ class ImagePackage:
 
     def build(self, base_name: str | None) -> tuple[oci.Image, Versions]:
         contents, service = self.contents, self.contents.service
-        limits.check_image(sum(contents.packed.values()), contents.movable)
+        options.check_image(sum(contents.packed.values()), contents.movable)
         # Lambda's managed Python has both of these.
         plan = contents.plan(_RUNTIME_CLIENT, *["boto3"] * bool(contents.weights))
-        bases = Bases(plan, service.model.parent, Engine.find(), self.cache, self.progress)
+        bases = BaseResolver(plan, service.model.parent, Engine.find(), self.cache, self.progress)
         base = bases.get(base_name or plan.locked.base.name or service.base)
         served, resolution = assemble(plan, service.folder, base.image, base.python, self.cache, self.progress)
         image = self._as_function(served)
-        limits.check_image(sum(map(self._unpacked_size, image.layers)), contents.movable)
+        options.check_image(sum(map(self._unpacked_size, image.layers)), contents.movable)
         return image, Versions(base.pin, resolution)
 
     def _as_function(self, served: oci.Image) -> oci.Image:

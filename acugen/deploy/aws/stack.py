@@ -1,24 +1,111 @@
-"""Deploying a function: its files go to S3 or ECR, and CloudFormation does the rest."""
+"""Deploys a function to the user's AWS account: its files go to S3 or ECR, and CloudFormation does the rest."""
 
-from collections.abc import Mapping
+import base64
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
-from botocore.exceptions import ClientError, WaiterError
+import boto3
+from boto3.exceptions import Boto3Error
+from botocore.exceptions import BotoCoreError, ClientError, WaiterError
 
-from acugen.common.progress import Progress
-from acugen.deploy.aws.account import Account, AwsError, explained
-from acugen.deploy.aws.choices import Destination
-from acugen.deploy.aws.function import Function
-from acugen.deploy.aws.template import description
+from acugen.common.progress import Progress, megabytes
+from acugen.deploy.aws.function import LambdaFunction, description
+from acugen.deploy.aws.options import Destination
+from acugen.errors import BuildError, Diagnostic
 from acugen.image import oci
+from acugen.image.cache import Cache
+from acugen.image.registry import transfer
+from acugen.image.registry.credentials import Login
+
+_ANOTHER_BUCKET = "Bucket names are shared by all accounts: choose one of your own, or check your rights to this one."
 
 _PATIENCE = {"Delay": 5, "MaxAttempts": 720}
 _NEVER_CREATED = ("CREATE_FAILED", "ROLLBACK_COMPLETE", "ROLLBACK_FAILED", "DELETE_FAILED")
 _BEGINNINGS = ("CREATE_IN_PROGRESS", "UPDATE_IN_PROGRESS")
 
 
+class AwsError(Diagnostic):
+    """AWS is out of reach, or has refused."""
+
+
+@contextlib.contextmanager
+def _explained(problem: str, remedy: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (Boto3Error, BotoCoreError, ClientError) as error:
+        raise AwsError(f"{problem}: {error}", remedy) from None
+
+
+class Account:
+    """Making one proves the credentials, and changes nothing."""
+
+    def __init__(self, region: str | None, progress: Progress) -> None:
+        self._progress = progress
+        remedy = "Check the network and your credentials: `aws configure`, `aws sso login`, or AWS_PROFILE."
+        with _explained("AWS cannot be used", remedy):
+            self._session = boto3.Session(region_name=region)
+            if not self._session.region_name:
+                raise AwsError("no AWS region is set", "Give --region, such as --region eu-west-1.")
+            self.region: str = self._session.region_name
+            self.id: str = self.client("sts").get_caller_identity()["Account"]
+        self.own_bucket = f"acugen-{self.id}-{self.region}"
+
+    def client(self, service: Any) -> Any:
+        return self._session.client(service)
+
+    def take_bucket(self, bucket: str) -> str:
+        """Creates it if there is none. Returns its region."""
+        s3 = self.client("s3")
+        # Anyone can guess the default name and take it first.
+        owner = {"ExpectedBucketOwner": self.id} if bucket == self.own_bucket else {}
+        with _explained(f"the bucket {bucket} cannot be used", _ANOTHER_BUCKET):
+            if found := _unless_absent(s3.head_bucket, Bucket=bucket, **owner):
+                return str(found.get("BucketRegion", self.region))
+            with self._progress.step(f"Creating the bucket {bucket}"):
+                place = {"CreateBucketConfiguration": {"LocationConstraint": self.region}}
+                s3.create_bucket(Bucket=bucket, **({} if self.region == "us-east-1" else place))  # S3 refuses that name
+        return self.region
+
+    def upload(self, file: Path, digest: str, bucket: str, key: str) -> None:
+        """Unless it is there already. S3 shows an object only once it is whole."""
+        s3, address = self.client("s3"), f"s3://{bucket}/{key}"
+        with _explained(f"{address} cannot be written", "Check the network and your rights, then apply again."):
+            if _unless_absent(s3.head_object, Bucket=bucket, Key=key).get("Metadata", {}).get("sha256") != digest:
+                with self._progress.step(f"Sending {address}, {megabytes(file.stat().st_size)}"):
+                    s3.upload_file(str(file), bucket, key, ExtraArgs={"Metadata": {"sha256": digest}})
+
+    def push(self, image: oci.Image, name: str, cache: Cache) -> str:
+        """Into the ECR repository of that name, which it creates if there is none. Returns the image's address."""
+        ecr = self.client("ecr")
+        with _explained(f"the ECR repository {name} cannot be used", "Check your rights to ECR."):
+            found = _unless_absent(ecr.describe_repositories, repositoryNames=[name])
+            repository = found["repositories"][0] if found else ecr.create_repository(repositoryName=name)["repository"]
+            token = ecr.get_authorization_token()["authorizationData"][0]["authorizationToken"]
+        login = Login(*base64.b64decode(token).decode().split(":", 1))
+        # A tag for each image, so that a rule which clears out untagged ones spares those that a stack may run.
+        tag = image.digest.removeprefix("sha256:")[:16]
+        try:
+            transfer.push(image, f"{repository['repositoryUri']}:{tag}", cache, self._progress, login)
+        except BuildError as error:  # whose remedy is `docker login`
+            raise AwsError(error.problem, "Check the network and your rights to ECR, then apply again.") from None
+        return f"{repository['repositoryUri']}@{image.digest}"
+
+
+def _unless_absent(call: Any, **arguments: object) -> dict[str, Any]:
+    try:
+        return dict(call(**arguments))
+    except ClientError as error:
+        if error.response["Error"]["Code"] in ("404", "NoSuchBucket", "RepositoryNotFoundException"):
+            return {}
+        raise
+
+
 class Stack:
-    def __init__(self, account: Account, function: Function, destination: Destination, progress: Progress) -> None:
+    def __init__(
+        self, account: Account, function: LambdaFunction, destination: Destination, progress: Progress
+    ) -> None:
         self.name = destination.stack or f"acugen-{function.name}"
         self._bucket = destination.bucket or account.own_bucket
         self._account = account
@@ -28,7 +115,7 @@ class Stack:
 
     def apply(self) -> dict[str, str]:
         """Returns the template's outputs."""
-        with explained(f"the stack {self.name} cannot be deployed", "Check the network and your rights."):
+        with _explained(f"the stack {self.name} cannot be deployed", "Check the network and your rights."):
             if current := self._describe():
                 self._check_can_update(current)
             parameters = self._send_package()

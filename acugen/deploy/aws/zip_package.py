@@ -10,18 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from acugen.common.progress import Progress
-from acugen.deploy.aws import limits
+from acugen.deploy.aws import options
 from acugen.deploy.aws.contents import Contents
 from acugen.errors import BuildError
 from acugen.image import oci
-from acugen.image.bytecode import Compiler
+from acugen.image.base.contents import Interpreter
 from acugen.image.cache import Cache
-from acugen.image.dependencies import Dependencies
-from acugen.image.interpreter import Interpreter
-from acugen.image.layers import TIMESTAMP, Entry, Files, files_under
-from acugen.image.resolution import declared_by_address, resolve
+from acugen.image.layers import TIMESTAMP, BytecodeCompiler, Entry, Files, files_under
+from acugen.image.packages.dependencies import Dependencies
+from acugen.image.packages.wheels import Wheels, declared_by_address, resolve
 from acugen.image.versions import Versions
-from acugen.image.wheels import Wheels
 from acugen.serve import artifacts
 
 # As near to this machine's as may be. Up to 3.11, Lambda's glibc is too old for ONNX Runtime's wheels.
@@ -47,7 +45,7 @@ class ZipPackage:
         plan = self.contents.plan()
         if plan.system_packages:
             raise BuildError("a zip cannot hold the model's system_packages", "Give --image.")
-        wheels, compiler = Wheels(PYTHON, plan.platform), Compiler(PYTHON.version)
+        wheels, compiler = Wheels(PYTHON, plan.platform), BytecodeCompiler(PYTHON.version)
         with self.cache.scratch() as scratch:
             own = compiler.with_bytecode(self._own_files(), scratch)
             self._check(own)
@@ -80,10 +78,10 @@ class ZipPackage:
             sizes = {member.filename: member.file_size for member in archive.infolist()}
         if clashes := sorted(sizes.keys() & _sizes(own).keys()):
             raise BuildError(f"one of the requirements has a file {clashes[0]}, as the function does", "Give --image.")
-        if sum((sizes | _sizes(own)).values()) <= limits.UNZIPPED:
+        if sum((sizes | _sizes(own)).values()) <= options.UNZIPPED:
             return libraries
         sources = {name: size for name, size in sizes.items() if "__pycache__/" not in name}
-        limits.check_zip(sources | _sizes(own), self.contents.movable)
+        options.check_zip(sources | _sizes(own), self.contents.movable)
         self.progress.warn(
             "The zip fits Lambda's limit only without bytecode, so the function will start more slowly. "
             f"{'--weights' if self.contents.movable else '--image'} would make room."
@@ -105,7 +103,7 @@ class ZipPackage:
         return self.cache.path(self.cache.layer(inputs, make, fresh=fresh).digest)
 
     def _check(self, files: Files) -> None:
-        limits.check_zip(_sizes(files), self.contents.movable)
+        options.check_zip(_sizes(files), self.contents.movable)
 
 
 def _needed(files: Files, packages: Sequence[str]) -> Files:

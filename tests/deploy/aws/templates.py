@@ -1,6 +1,5 @@
-from acugen.deploy.aws.choices import Allowance, Choices, Destination
-from acugen.deploy.aws.limits import Sizing
-from acugen.deploy.aws.template import render_template
+from acugen.deploy.aws.function import render_template
+from acugen.deploy.aws.options import Destination, LambdaOptions, Sizing, UsagePlan
 from acugen.image.plan import Platform
 
 ANYWHERE = Destination(None, None, None)
@@ -8,7 +7,7 @@ ANYWHERE = Destination(None, None, None)
 
 def choices(**chosen):
     usual = {"is_image": False, "base": None, "weights": None, "memory": None}
-    return Choices(**usual | {"allowance": Allowance(10.0, 20, "10000/day"), "destination": ANYWHERE} | chosen)
+    return LambdaOptions(**usual | {"allowance": UsagePlan(10.0, 20, "10000/day"), "destination": ANYWHERE} | chosen)
 
 
 def template(name="demo", size=1, architecture="amd64", fetched=None, **chosen):

@@ -1,6 +1,6 @@
 import pytest
 
-from acugen.deploy.aws.choices import Allowance, Destination
+from acugen.deploy.aws.options import Destination, UsagePlan
 from acugen.deploy.options import BadOption
 from tests.deploy.aws.templates import ANYWHERE, choices
 from tests.deploy.commands import ADD
@@ -8,7 +8,7 @@ from tests.support import acugen, write_model
 
 
 def allowance(**changed):
-    return Allowance(**{"rate": 10, "burst": 20, "quota": "100"} | changed)
+    return UsagePlan(**{"rate": 10, "burst": 20, "quota": "100"} | changed)
 
 
 def destination(**changed):

@@ -8,11 +8,10 @@ import zipfile
 import pytest
 
 from acugen.bundle.survey import survey
-from acugen.codegen.folder import ImageOptions
-from acugen.codegen.service import generate
-from acugen.deploy.aws import limits
+from acugen.codegen.service import ImageOptions, generate_model
+from acugen.deploy.aws import options as limits
 from acugen.deploy.aws.function import write_function
-from acugen.deploy.aws.limits import MIB, Sizing
+from acugen.deploy.aws.options import MIB, Sizing
 from acugen.deploy.aws.zip_package import PYTHON
 from acugen.errors import BuildError
 from acugen.image.plan import Platform
@@ -35,7 +34,7 @@ def generated(tmp_path_factory):
     model = write_model(folder / "source", f"{ADD}\nmodel = acugen.Model(add, include={list(FILES)})")
     for name, size in FILES.items():
         model.with_name(name).write_bytes(bytes(size))
-    return generate(survey(model), folder / "service", ImageOptions(platform=Platform("amd64")), warn=pytest.fail)
+    return generate_model(survey(model), folder / "service", ImageOptions(platform=Platform("amd64")), warn=pytest.fail)
 
 
 @pytest.fixture

@@ -7,11 +7,9 @@ from types import SimpleNamespace
 import pytest
 from botocore.awsrequest import AWSResponse
 
-from acugen.deploy.aws.account import Account, AwsError
-from acugen.deploy.aws.choices import Destination
-from acugen.deploy.aws.function import Function
-from acugen.deploy.aws.stack import Stack
-from acugen.deploy.aws.template import description
+from acugen.deploy.aws.function import LambdaFunction, description
+from acugen.deploy.aws.options import Destination
+from acugen.deploy.aws.stack import Account, AwsError, Stack
 from tests.deploy.aws.cloud import ACCOUNT, REGION
 from tests.deploy.aws.templates import ANYWHERE, template
 from tests.image.miniatures import Transcript
@@ -30,7 +28,7 @@ def apply(account, tmp_path):
     def apply(code="first", destination=ANYWHERE, name="demo"):
         with zipfile.ZipFile(tmp_path / "function.zip", "w") as archive:
             archive.writestr(zipfile.ZipInfo("code"), code)
-        function = Function(name, SimpleNamespace(weights=None), None, tmp_path / "function.zip", None, None)
+        function = LambdaFunction(name, SimpleNamespace(weights=None), None, tmp_path / "function.zip", None, None)
         function.template.write_text(template(name))
         return Stack(account, function, destination, Transcript()).apply()
 

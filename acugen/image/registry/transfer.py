@@ -15,10 +15,10 @@ from acugen.common.progress import Progress, megabytes
 from acugen.errors import BuildError
 from acugen.image import oci
 from acugen.image.cache import Cache
-from acugen.image.credentials import Login
 from acugen.image.layers import copy_layer
 from acugen.image.plan import Platform
-from acugen.image.repository import FAILURES, Repository, cause, retrying
+from acugen.image.registry.client import FAILURES, RegistryClient, cause, retrying
+from acugen.image.registry.credentials import Login
 
 _ACCEPTED = (
     oci.INDEX,
@@ -65,7 +65,7 @@ def push(
 ) -> list[oci.Layer]:
     """Returns the layers that the registry lacked. The manifest goes last, so the tag never names half an image."""
     try:
-        with Repository(reference, login) as repository:
+        with RegistryClient(reference, login) as repository:
             lacking = [layer for layer in dict.fromkeys(image.layers) if not _has(repository, layer.digest)]
             for number, layer in enumerate(lacking, 1):
                 doing = f"Sending layer {number} of {len(lacking)}, {megabytes(layer.size)}"
@@ -84,9 +84,9 @@ def push(
 
 
 @contextlib.contextmanager
-def _pulling(reference: str) -> Iterator[Repository]:
+def _pulling(reference: str) -> Iterator[RegistryClient]:
     try:
-        with Repository(reference) as repository:
+        with RegistryClient(reference) as repository:
             yield repository
     except FAILURES as error:
         raise PullError(
@@ -96,7 +96,7 @@ def _pulling(reference: str) -> Iterator[Repository]:
         ) from error
 
 
-def _manifest(repository: Repository, version: str) -> bytes:
+def _manifest(repository: RegistryClient, version: str) -> bytes:
     accept = {"Accept": ", ".join(_ACCEPTED)}
     content = retrying(lambda: repository.request("GET", f"manifests/{version}", accept).content)
     if ":" in version:
@@ -105,7 +105,7 @@ def _manifest(repository: Repository, version: str) -> bytes:
 
 
 @contextlib.contextmanager
-def _downloaded(repository: Repository, digest: str, cache: Cache) -> Iterator[IO[bytes]]:
+def _downloaded(repository: RegistryClient, digest: str, cache: Cache) -> Iterator[IO[bytes]]:
     with cache.scratch() as scratch:
         path = scratch / "download"
 
@@ -119,7 +119,7 @@ def _downloaded(repository: Repository, digest: str, cache: Cache) -> Iterator[I
             yield blob
 
 
-def _has(repository: Repository, digest: str) -> bool:
+def _has(repository: RegistryClient, digest: str) -> bool:
     try:
         retrying(lambda: repository.request("HEAD", f"blobs/{digest}"))
     except requests.HTTPError as error:
@@ -129,7 +129,7 @@ def _has(repository: Repository, digest: str) -> bool:
     return True
 
 
-def _upload(repository: Repository, digest: str, blob: IO[bytes]) -> None:
+def _upload(repository: RegistryClient, digest: str, blob: IO[bytes]) -> None:
     """In the three steps that Docker takes, which every registry therefore knows."""
     opened = repository.request("POST", "blobs/uploads/")
     filled = _location(repository.request("PATCH", _location(opened), _BINARY, blob))

@@ -1,13 +1,15 @@
-"""Finding a base's Python by reading its layers, since we may have no way to run it."""
+"""Finds an image's Python and its packages by reading its layers, since we may have no way to run it."""
 
 import posixpath
 import re
 import tarfile
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import PurePosixPath
 
 from acugen.errors import BuildError
-from acugen.image import oci
+from acugen.image import oci, sbom
 from acugen.image.cache import Cache
 
 OLDEST_MINOR = 11
@@ -40,7 +42,7 @@ def find_interpreter(base: oci.Image, cache: Cache) -> Interpreter:
 
 
 def _search(base: oci.Image, cache: Cache) -> Interpreter:
-    tree, glibc_minor = _read(base, cache)
+    tree, glibc_minor = _read_tree(base, cache)
     folders = base.environment.get("PATH", DEFAULT_PATH).split(":")
     candidates = (_resolve(f"{folder}/python3", tree) for folder in folders)
     path = next((candidate for candidate in candidates if candidate in tree), None)
@@ -56,7 +58,7 @@ def _search(base: oci.Image, cache: Cache) -> Interpreter:
     return Interpreter(path, int(version[1]), glibc_minor)
 
 
-def _read(image: oci.Image, cache: Cache) -> tuple[_Tree, int | None]:
+def _read_tree(image: oci.Image, cache: Cache) -> tuple[_Tree, int | None]:
     """The image's files once all its layers are applied, and the newest version that its C library offers."""
     tree: _Tree = {}
     glibc_minor = None
@@ -94,3 +96,27 @@ def _resolve(path: str, tree: _Tree) -> str:
         else:
             resolved = step
     return resolved
+
+
+def package_records(layers: Iterable[oci.Layer], cache: Cache) -> dict[str, str]:
+    """The texts of the files in which dpkg and wheels record what they are, by path."""
+    records: dict[str, str] = {}
+    for layer in layers:
+        records |= cache.record(["package records", layer.digest], partial(_read_records, layer, cache))
+    return records
+
+
+def debian_versions(image: oci.Image, cache: Cache) -> dict[str, str]:
+    status = package_records(image.layers, cache).get(sbom.DPKG_STATUS, "")
+    return {package["Package"]: package["Version"] for package in sbom.debian_packages(status)}
+
+
+def _read_records(layer: oci.Layer, cache: Cache) -> dict[str, str]:
+    records = {}
+    with tarfile.open(cache.path(layer.digest), "r:gz") as tar:
+        for member in tar:
+            path = posixpath.normpath(f"/{member.name.lstrip('/')}")
+            wanted = member.isfile() and any(map(PurePosixPath(path).match, sbom.SOURCES))
+            if wanted and (file := tar.extractfile(member)):
+                records[path] = file.read().decode(errors="replace")
+    return records

@@ -10,12 +10,11 @@ from pathlib import Path
 from acugen.common.progress import Progress, megabytes
 from acugen.errors import BuildError
 from acugen.image import oci
-from acugen.image.bytecode import Compiler
+from acugen.image.base.contents import Interpreter
 from acugen.image.cache import Cache
-from acugen.image.interpreter import Interpreter
-from acugen.image.layers import Files, Symlink, files_under, write_layer
+from acugen.image.layers import BytecodeCompiler, Files, Symlink, files_under, write_layer
+from acugen.image.packages.wheels import Wheels
 from acugen.image.plan import NVIDIA_PREFIXES, PYTHON, VENV, Plan
-from acugen.image.wheels import Wheels
 
 _PORTABLE_WHEEL = re.compile(r"^Tag: .*-(any|manylinux\S+)\s*$", re.MULTILINE)
 
@@ -25,7 +24,7 @@ class Dependencies:
     plan: Plan
     python: Interpreter
     wheels: Wheels
-    compiler: Compiler
+    compiler: BytecodeCompiler
     cache: Cache
     progress: Progress
 

@@ -6,16 +6,16 @@ from pathlib import Path
 
 from acugen.common.progress import Progress
 from acugen.errors import BuildError
-from acugen.image import apt, names, oci
+from acugen.image import names, oci
 from acugen.image.archive import read_archive, write_archive
+from acugen.image.base import debian
+from acugen.image.base.contents import Interpreter, debian_versions, find_interpreter
+from acugen.image.base.debian import debian_base
 from acugen.image.cache import Cache
-from acugen.image.debian import debian_base
 from acugen.image.dockerfile import BASE_ARGUMENT, SYSTEM_STAGE, dockerfile
 from acugen.image.engine import Engine
-from acugen.image.interpreter import Interpreter, find_interpreter
-from acugen.image.inventory import debian_versions
 from acugen.image.plan import Plan
-from acugen.image.registry import PullError, current_digest, pull
+from acugen.image.registry.transfer import PullError, current_digest, pull
 from acugen.image.versions import BasePin
 
 
@@ -27,7 +27,7 @@ class Base:
 
 
 @dataclass(frozen=True)
-class Bases:
+class BaseResolver:
     """Gets the base for one plan. The paths of archives are relative to `model_folder`."""
 
     plan: Plan
@@ -43,7 +43,7 @@ class Bases:
         try:
             return self._named(names.DEFAULT_BASE)
         except PullError as error:
-            if not apt.is_available():
+            if not debian.has_apt():
                 raise
             self.progress.warn(f"{error.problem} Using the `{names.DEBIAN}` base instead, until --base names another.")
         return self._named(names.DEBIAN)

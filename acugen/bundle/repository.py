@@ -6,13 +6,11 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from acugen.bundle.declared import Declared, find_declared
-from acugen.bundle.files import Files
-from acugen.bundle.folder import ModelFolder
-from acugen.bundle.imports import Import
+from acugen.bundle.files import FileSet, ModelFolder
+from acugen.bundle.observe import Activity
 from acugen.bundle.onnx_versions import check_versions
-from acugen.bundle.requirements import Requirements
-from acugen.bundle.watch import Activity
+from acugen.bundle.requirements import Declared, RequirementSet, find_declared
+from acugen.bundle.sources import Import
 from acugen.errors import ModelError
 from acugen.triton import config, layout
 
@@ -31,7 +29,7 @@ class RepositoryBundle:
 
 
 def runtime_only() -> RepositoryBundle:
-    return RepositoryBundle("acugen-runtime", None, {}, {}, _with_runtime(Requirements([], {}, [])))
+    return RepositoryBundle("acugen-runtime", None, {}, {}, _with_runtime(RequirementSet([], {}, [])))
 
 
 def survey_repository(path: Path) -> RepositoryBundle:
@@ -40,17 +38,17 @@ def survey_repository(path: Path) -> RepositoryBundle:
         remedy = "Give a Python file, an ONNX model, or a folder laid out as <model>/1/model.onnx."
         raise ModelError("this folder is not a model repository", remedy, str(path))
     try:
-        return _Survey(path.resolve()).bundle()
+        return _RepositorySurvey(path.resolve()).bundle()
     except OSError as error:
         problem = f"this cannot be read: {error.strerror or error}"
         raise ModelError(problem, "Check the path and its permissions.", str(error.filename or path)) from error
 
 
-class _Survey:
+class _RepositorySurvey:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock_owner = path / "repository"
-        self._files = Files(ModelFolder(self._lock_owner), Activity())
+        self._files = FileSet(ModelFolder(self._lock_owner), Activity())
         self._backends: dict[Path, str] = {}
         self._warnings: list[str] = []
 
@@ -87,10 +85,10 @@ class _Survey:
         declared = find_declared(None, [], self._path, self._warnings)
         if "pytorch" in self._backends.values() and all(each.name != "torch" for each in declared):
             declared.append(Declared(Requirement("torch"), str(self._path)))  # unlike an import, it may be absent here
-        return _with_runtime(Requirements(declared, {}, self._warnings))
+        return _with_runtime(RequirementSet(declared, {}, self._warnings))
 
 
-def _with_runtime(requirements: Requirements) -> tuple[str, ...]:
+def _with_runtime(requirements: RequirementSet) -> tuple[str, ...]:
     for name in ("numpy", "onnxruntime"):
         requirements.add_import(Import(name, ""))
     requirements.add_server()

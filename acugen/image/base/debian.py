@@ -2,18 +2,17 @@
 
 import platform
 import re
+import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from acugen.common.progress import Progress
 from acugen.errors import BuildError
-from acugen.image import apt, oci, programs
-from acugen.image.bytecode import Compiler
+from acugen.image import oci, programs
+from acugen.image.base.contents import DEFAULT_PATH, OLDEST_MINOR, debian_versions
 from acugen.image.cache import Cache
-from acugen.image.interpreter import DEFAULT_PATH, OLDEST_MINOR
-from acugen.image.inventory import debian_versions
-from acugen.image.layers import Entry, Files, Folder, Symlink, files_under, write_layer
+from acugen.image.layers import BytecodeCompiler, Entry, Files, Folder, Symlink, files_under, write_layer
 from acugen.image.plan import Plan
 from acugen.image.sbom import DPKG_STATUS
 
@@ -43,10 +42,26 @@ _SKELETON: Files = {
     "/usr/lib/ssl/cert.pem": Symlink(_CERTIFICATES),
 }
 
+_APT_REMEDY = "Check the names in system_packages, and that `apt-get update` works on this machine."
+_RECORDED_FIELDS = ("Package", "Source", "Version", "Architecture")
+# Paths are relative to the working folder, which spares us quoting them in apt's syntax.
+_CONFIGURATION = """
+#clear APT::Update;
+Acquire::Languages "none";
+Acquire::IndexTargets::deb::DEP-11::DefaultEnabled "false";
+Debug::NoLocking "true";
+Dir::Cache::archives "./archives";
+Dir::Cache::pkgcache "./packages.bin";
+Dir::Cache::srcpkgcache "";
+Dir::Etc::preferences "./preferences";
+Dir::State::lists "./lists";
+Dir::State::status "./status";
+"""
+
 
 def debian_base(plan: Plan, locked: Mapping[str, str], cache: Cache, progress: Progress) -> oci.Image:
     """Assembles the base, with the plan's system packages in it, at the `locked` versions where it can."""
-    if not apt.is_available():
+    if not has_apt():
         raise BuildError(
             "The `debian` base is made with apt, so only on Debian, Ubuntu and their kin. This machine has no apt.",
             _REMEDY,
@@ -66,7 +81,7 @@ def debian_base(plan: Plan, locked: Mapping[str, str], cache: Cache, progress: P
                 "/etc/os-release": "".join(f'{name}="{value}"\n' for name, value in release.items()).encode(),
                 "/usr/bin/python3": Symlink(f"python{version}"),
             }
-            return _image_of(write_layer(Compiler(version).with_bytecode(files, scratch), cache), plan)
+            return _image_of(write_layer(BytecodeCompiler(version).with_bytecode(files, scratch), cache), plan)
 
     inputs = ["debian", release, sys.version_info.minor, str(plan.platform), sorted(plan.system_packages)]
     image = cache.image([*inputs, locked], assemble, fresh=plan.upgrade)
@@ -90,7 +105,7 @@ def _image_of(layer: oci.Layer, plan: Plan) -> oci.Image:
 
 def _fetch(plan: Plan, locked: Mapping[str, str], work: Path, root: Path) -> tuple[str, str]:
     """Unpacks all packages into `root`. Returns their Python's version (ours, if it is there) and dpkg's database."""
-    mirrors = apt.Apt(work, plan.platform.architecture, locked)
+    mirrors = Apt(work, plan.platform.architecture, locked)
     minors = [minor for minor in mirrors.python_minors() if minor >= OLDEST_MINOR]
     if not minors:
         raise BuildError(
@@ -101,7 +116,7 @@ def _fetch(plan: Plan, locked: Mapping[str, str], work: Path, root: Path) -> tup
     version = f"3.{sys.version_info.minor if sys.version_info.minor in minors else max(minors)}"
     wanted = [f"python{version}-minimal", f"libpython{version}-stdlib", "libstdc++6", *plan.system_packages]
     packages = mirrors.download(with_dependencies=wanted, alone=_DATA_PACKAGES)
-    entries = {apt.unpack(package, root) for package in packages}
+    entries = {_unpack(package, root) for package in packages}
     return version, "\n".join(sorted(entries))
 
 
@@ -130,3 +145,56 @@ def _stored_once(files: Files) -> Files:
 def _certificate_bundle(root: Path) -> bytes:
     certificates = sorted((root / "usr/share/ca-certificates").rglob("*.crt"))
     return b"".join(certificate.read_bytes().rstrip() + b"\n" for certificate in certificates)
+
+
+def has_apt() -> bool:
+    return all(map(shutil.which, ("apt-get", "apt-cache", "dpkg-deb")))
+
+
+class Apt:
+    """An apt with fresh package lists, on a system where nothing is installed yet."""
+
+    def __init__(self, folder: Path, architecture: str, preferred: Mapping[str, str]) -> None:
+        """Packages get their `preferred` versions, for as long as the mirrors have those."""
+        self._folder = folder
+        self._archives = folder / "archives"
+        self._options = [
+            "--config-file=apt.conf",
+            f"--option=APT::Architecture={architecture}",
+            f"--option=APT::Architectures={architecture}",
+        ]
+        (folder / "lists" / "partial").mkdir(parents=True)
+        (self._archives / "partial").mkdir(parents=True)
+        (folder / "status").touch()
+        pins = (f"Package: {name}\nPin: version {version}\nPin-Priority: 1001\n" for name, version in preferred.items())
+        (folder / "preferences").write_text("\n".join(pins), encoding="utf-8")
+        (folder / "apt.conf").write_text(_CONFIGURATION, encoding="ascii")
+        # One broken source among several fails the update, yet may have nothing that we need.
+        update = programs.attempt(["apt-get", *self._options, "update"], folder=folder)
+        self.complaints = update.stderr
+
+    def python_minors(self) -> list[int]:
+        """Each N for which the mirrors have a Python 3.N."""
+        names = self._run("apt-cache", "pkgnames", "python3.")
+        return [int(minor) for minor in re.findall(r"^python3\.(\d+)-minimal$", names, re.MULTILINE)]
+
+    def download(self, *, with_dependencies: Sequence[str], alone: Sequence[str]) -> list[Path]:
+        self._run("apt-get", "install", "--yes", "--download-only", "--no-install-recommends", *with_dependencies)
+        self._run("apt-get", "download", *alone)
+        return sorted([*self._archives.glob("*.deb"), *self._folder.glob("*.deb")])
+
+    def _run(self, program: str, *arguments: str) -> str:
+        return programs.run(
+            [program, *self._options, *arguments],
+            folder=self._folder,
+            problem="apt could not fetch the packages of the base.",
+            remedy=_APT_REMEDY,
+        )
+
+
+def _unpack(package: Path, root: Path) -> str:
+    """Extracts a package's files, and returns its entry for dpkg's database. Its install scripts do not run."""
+    problem = f"{package.name} cannot be unpacked."
+    programs.run(["dpkg-deb", "--extract", package, root], problem=problem)
+    fields = programs.run(["dpkg-deb", "--field", package, *_RECORDED_FIELDS], problem=problem)
+    return f"{fields}Status: install ok installed\n"

@@ -20,7 +20,7 @@ import oras.container
 import requests
 import requests.adapters
 
-from acugen.image.credentials import Login, stored_login
+from acugen.image.registry.credentials import Login, stored_login
 
 # All that can go wrong between us and a registry.
 FAILURES = (requests.RequestException, TimeoutError, LookupError, ValueError)
@@ -39,7 +39,7 @@ _BROKEN_CONNECTION = (requests.ConnectionError, requests.Timeout, requests.excep
 _Result = TypeVar("_Result")
 
 
-class Repository(contextlib.ExitStack):
+class RegistryClient(contextlib.ExitStack):
     def __init__(self, reference: str, login: Login | None = None) -> None:
         """Without a `login`, it takes the one that Docker has stored."""
         super().__init__()

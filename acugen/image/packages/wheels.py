@@ -1,4 +1,4 @@
-"""Choosing and fetching wheels with uv: for the image, whatever the host is."""
+"""Resolves a model's requirements and fetches their wheels with uv: for the image, whatever the host is."""
 
 import os
 import re
@@ -6,11 +6,17 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from uv import find_uv_bin
 
-from acugen.image import indexes, programs
-from acugen.image.interpreter import Interpreter
-from acugen.image.plan import Platform
+from acugen.common.progress import Progress
+from acugen.image import programs
+from acugen.image.base.contents import Interpreter
+from acugen.image.cache import Cache
+from acugen.image.packages import indexes
+from acugen.image.packages.substitutes import substitutions, versions_in
+from acugen.image.plan import Plan, Platform
+from acugen.image.versions import Resolution, requirements_digest
 
 # The versions of glibc 2 that uv can aim at.
 _MANYLINUX_MINORS = (17, 28, *range(31, 41))
@@ -66,3 +72,35 @@ class Wheels:
             remedy="Declare versions that have wheels for this Python and platform, or check pip's or uv's index "
             "settings. If a version in the lock is gone, give --upgrade.",
         )
+
+
+def resolve(plan: Plan, wheels: Wheels, cache: Cache, progress: Progress) -> Resolution:
+    """The lock's resolution while it fits; else a new one, which moves as few of the lock's versions as it can."""
+    locked = plan.locked.python
+    if locked.answers(plan.requirements) and locked.target == wheels.target:
+        return locked
+
+    def ask_indexes() -> dict[str, list[str]]:
+        with progress.step(f"Choosing versions for {wheels.target}"), cache.scratch() as scratch:
+            lines = wheels.resolve(plan.requirements, locked.packages, scratch, fresh=plan.upgrade)
+        # An address may hold a password, so those that the model declares stay out of the lock.
+        return {"lines": _without(lines, [Requirement(line).name for line in declared_by_address(plan)])}
+
+    inputs = ["resolution", plan.requirements, locked.packages, wheels.settings]
+    packages = cache.record(inputs, ask_indexes, fresh=plan.upgrade)["lines"]
+    found, preferred = (versions_in("\n".join(lines)) for lines in (packages, locked.packages))
+    own_builds = {Requirement(line).name for line in declared_by_address(plan)}
+    for change in substitutions(found, plan.variant.runtime, preferred):
+        packages = _without(packages, [change.name, *change.displaced])
+        if change.name not in own_builds:
+            progress.warn(str(change))
+            packages.append(f"{change.name}=={change.version}")
+    return Resolution(requirements_digest(plan.requirements), wheels.target, sorted(packages))
+
+
+def declared_by_address(plan: Plan) -> list[str]:
+    return [line for line in plan.requirements if Requirement(line).url]
+
+
+def _without(lines: Sequence[str], names: Sequence[str]) -> list[str]:
+    return [line for line in lines if Requirement(line).name not in names]

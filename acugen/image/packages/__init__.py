@@ -1,0 +1,1 @@
+"""The Python packages of an image: choosing, fetching and packing them."""

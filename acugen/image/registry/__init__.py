@@ -1,0 +1,1 @@
+"""Pulling images from registries, and pushing them there."""
