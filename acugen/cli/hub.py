@@ -83,10 +83,9 @@ def _read(option: str, text: str, parse: Callable[[str], _Value]) -> _Value:
 def _manage_tokens(
     folder: Path, new: str | None, run_only: bool, revoked: str | None, should_list: bool, as_json: bool
 ) -> None:
-    from acugen.hub.database import FILE_NAME, Database
-    from acugen.hub.tokens import Tokens
+    from acugen.hub.store import DATABASE_FILE, Database, Tokens
 
-    if not (path := folder.expanduser() / FILE_NAME).is_file():
+    if not (path := folder.expanduser() / DATABASE_FILE).is_file():
         raise Diagnostic("there is no hub here", "Give the folder that `acugen hub` was started on.", str(folder))
     with contextlib.closing(Database(path)) as database:
         tokens = Tokens(database)
@@ -114,17 +113,17 @@ def push_to_hub(
     variant: str = "cpu",
     min_gpu_memory: str | None = None,
 ) -> None:
-    from acugen.hub import pushing
+    from acugen.hub import upload
     from acugen.hub.connection import HubConnection
 
     try:
-        options = pushing.PushOptions.read(allow_breaking, variant, min_gpu_memory)
+        options = upload.PushOptions.read(allow_breaking, variant, min_gpu_memory)
     except BadInput as error:
         raise typer.BadParameter(str(error)) from None
     unwind_on_sigterm()
     with contextlib.closing(HubConnection(url, token=None)) as connection:
-        pushing.check_access(connection)
-        version = pushing.push(connection, survey_aloud(model, package), options, warn, _progress_bar)
+        upload.check_access(connection)
+        version = upload.push(connection, survey_aloud(model, package), options, warn, _progress_bar)
     reference = f"{version['name']}:{version['version']}"
     say(f"\nPushed {reference} as {version['id']}", "bold")
     say(f"  Page      {connection.url}/catalogue/{reference}")

@@ -64,13 +64,13 @@ class Hub:
     ) -> str:
         """Makes the model file the newest version under its name, and returns that version's id."""
         from acugen.bundle.survey import survey
-        from acugen.hub import pushing
+        from acugen.hub import upload
 
-        options = pushing.PushOptions.read(allow_breaking, variant, min_gpu_memory)
-        pushing.check_access(self._connection)
+        options = upload.PushOptions.read(allow_breaking, variant, min_gpu_memory)
+        upload.check_access(self._connection)
         bundle = survey(Path(path))
         noticed = list(bundle.warnings)
-        version = pushing.push(self._connection, bundle, options, noticed.append)
+        version = upload.push(self._connection, bundle, options, noticed.append)
         for message in noticed:
             warnings.warn(message, stacklevel=2)
         return str(version["id"])

@@ -1,22 +1,97 @@
 """Starts a version when it is called, and stops it when it is idle or its room is needed."""
 
 import contextlib
+import os
+import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from acugen.hub.catalogue import Version
+import httpx
+import psutil
+
+from acugen.hub.cache import VersionCache
 from acugen.hub.errors import ModelFailure
-from acugen.hub.model_server import ModelServer
+from acugen.hub.processes import ChildProcess
 from acugen.hub.settings import HubSettings
-from acugen.hub.workshop import Workshop
+from acugen.hub.store import Version
 from acugen.inference.gpu.cuda import visible_gpus
+from acugen.serve.access import KEYS_VARIABLE
 from acugen.serve.logs import log
-from acugen.wire.errors import Unavailable
+from acugen.serve.settings import variable_name
+from acugen.wire.errors import BadInput, Unavailable
+
+_READY = r"Ready at http://127\.0\.0\.1:(\d+) and grpc"
+_WORKER_ENDED = r".*\berror: worker \d+ (.+)"
+_START_SECONDS = 600
+_NOTICE_SECONDS = 2
+
+# A server takes its other settings from the hub's environment. An empty value leaves the default.
+_FIXED = {"host": "127.0.0.1", "port": "0", "grpc_port": "0", "debug": "true", "log_format": "text"}
 
 _GPU_TOO_FULL = "and --min-gpu-memory is"
+
+_FIXED |= dict.fromkeys(("reload", "tls_cert", "tls_key", "api_keys_file", "cors", "drain_delay", "metrics_port"), "")
+_SWITCHED_ON = ("PYTHONFAULTHANDLER", "PYTHONUNBUFFERED", "PYTHONUTF8")
+_WITHHELD = ("ACUGEN_TOKEN", "PYTHONHOME", "PYTHONPATH", "PYTHONSAFEPATH", "VIRTUAL_ENV")
+
+
+class ModelServer:
+    def __init__(self, label: str, python: Path, service: Path, settings: Mapping[str, str], gpu: str = "") -> None:
+        """Returns once it is ready."""
+        self._label, self._key = label, secrets.token_hex(24)
+        environment = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
+        environment |= {variable_name(name): value for name, value in {**settings, **_FIXED}.items()}
+        environment |= {KEYS_VARIABLE: self._key, **dict.fromkeys(_SWITCHED_ON, "1")}
+        environment["PATH"] = os.pathsep.join([str(python.parent), *os.get_exec_path()])
+        if gpu:
+            environment["CUDA_VISIBLE_DEVICES"] = gpu
+        self._process = ChildProcess(label, [python, service / "server.py"], environment)
+        if not (ready := self._process.wait_for(_READY, _START_SECONDS)):
+            problem = "cannot start" if self._process.has_ended else f"was not ready after {_START_SECONDS} s"
+            output = self._process.output()
+            self._process.stop()
+            raise ModelFailure(f"{label} {problem}", output)
+        self._url = httpx.URL(f"http://127.0.0.1:{ready[1]}")
+        # Not a client, which would keep cookies and heed proxies. There is no TLS, so no certificates are loaded.
+        self._transport = httpx.HTTPTransport(verify=False, limits=httpx.Limits(max_connections=None))
+
+    def send(self, method: str, target: str, headers: Mapping[str, str], body: Iterable[bytes]) -> httpx.Response:
+        """The response's body is yet to be read. The server keeps the time limit."""
+        if self._process.has_ended:  # its port may be another's by now
+            raise httpx.ConnectError("the server has ended")
+        url = self._url.copy_with(raw_path=target.encode())
+        as_sent = {
+            name.encode(): value.encode("latin-1") for name, value in {**headers, "x-api-key": self._key}.items()
+        }
+        return self._transport.handle_request(httpx.Request(method, url, headers=as_sent, content=body))
+
+    def memory(self) -> int:
+        """Resident bytes, in the server and all that it has started."""
+        total = 0
+        with contextlib.suppress(psutil.Error):
+            server = psutil.Process(self._process.pid)
+            for process in (server, *server.children(recursive=True)):
+                with contextlib.suppress(psutil.Error):
+                    total += process.memory_info().rss
+        return total
+
+    @property
+    def lines_printed(self) -> int:
+        return self._process.lines_printed
+
+    def crash(self, after_line: int) -> ModelFailure:
+        """Why a call got no whole answer. The supervisor takes a moment to say."""
+        ending = self._process.wait_for(_WORKER_ENDED, _NOTICE_SECONDS)
+        how = f"its process {ending[1].strip()}" if ending else "its server went away"
+        return ModelFailure(f"{self._label} gave no answer: {how}", self._process.output(after_line))
+
+    def stop(self) -> None:
+        self._transport.close()
+        self._process.stop()
 
 
 @dataclass(eq=False)
@@ -29,7 +104,7 @@ class _Instance:
 
 
 class Fleet:
-    def __init__(self, workshop: Workshop, settings: HubSettings) -> None:
+    def __init__(self, workshop: VersionCache, settings: HubSettings) -> None:
         self._workshop = workshop
         self._settings = settings
         self._changed = threading.Condition()
@@ -171,3 +246,35 @@ class Fleet:
 
 def _server_of(instance: _Instance) -> ModelServer | None:
     return instance.started.result() if instance.started.done() and not instance.started.exception() else None
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    method: str
+    target: str  # the path and the query, quoted
+    headers: Mapping[str, str]
+    body: Callable[[], Iterable[bytes]]
+
+
+@contextlib.contextmanager
+def exchange(
+    fleet: Fleet, version: Version, call: ModelRequest, on_ready: Callable[[], None] = lambda: None
+) -> Iterator[httpx.Response]:
+    """Raises ModelFailure if the model cannot start, or dies before the response has been read."""
+    # A server that no longer listens never got the call, so a fresh one may have it.
+    for _ in range(2):
+        with fleet.lease(version) as server:
+            on_ready()
+            lines_before = server.lines_printed
+            try:
+                with contextlib.closing(server.send(call.method, call.target, call.headers, call.body())) as response:
+                    yield response
+                return
+            except httpx.ConnectError:
+                fleet.retire(version, server)
+            except (httpx.InvalidURL, httpx.LocalProtocolError) as error:
+                raise BadInput(f"the request cannot be passed on: {error}"[:200]) from None
+            except httpx.TransportError:
+                fleet.retire(version, server, failure := server.crash(lines_before))
+                raise failure from None
+    raise Unavailable(f"{version} stops listening as soon as it has started", retry_after=1)

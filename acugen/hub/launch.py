@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from acugen.errors import Diagnostic
-from acugen.hub.app import create_app
-from acugen.hub.parts import Parts
 from acugen.hub.settings import HubSettings
+from acugen.hub.state import HubState
+from acugen.hub.web.app import create_app
 from acugen.serve import logs, ports
 from acugen.serve.http.server import HttpServer
 from acugen.serve.logs import log
@@ -29,7 +29,7 @@ def serve(settings: HubSettings) -> NoReturn:
     holder = ports.hold(settings.serving.host, settings.serving.port, "--port")
     host, port = holder.getsockname()[:2]
     serving = dataclasses.replace(settings.serving, host=host)
-    parts = Parts(settings)
+    parts = HubState(settings)
     if not ports.CAN_SHARE:
         holder.close()
     if not parts.tokens.all():

@@ -15,13 +15,13 @@ from acugen.serve.logs import log
 
 # It leads the child's process group, and kills the group when its input closes: when the hub says so, or dies.
 # Unlike a signal on the parent's death, this also reaches what a model starts, and works outside Linux.
-_KEEPER = ("/bin/sh", "-c", "trap '' TERM; read _; kill -s KILL 0")
+_GROUP_LEADER = ("/bin/sh", "-c", "trap '' TERM; read _; kill -s KILL 0")
 _LINES_KEPT = 200
 _LONGEST_LINE = 2000
 _LAST_WORDS_SECONDS = 2.0
 
 
-class Tethered:
+class ChildProcess:
     """A running program. What it prints goes to the hub's log, and the last of it is kept."""
 
     def __init__(self, label: str, command: Sequence[str | Path], environment: Mapping[str, str]) -> None:
@@ -31,7 +31,7 @@ class Tethered:
         self._awaited: dict[str, re.Match[str] | None] = {}
         self._changed = threading.Condition()
         self._has_ended = False
-        self._keeper = subprocess.Popen(_KEEPER, stdin=subprocess.PIPE, process_group=0)
+        self._keeper = subprocess.Popen(_GROUP_LEADER, stdin=subprocess.PIPE, process_group=0)
         try:
             self._process = subprocess.Popen(
                 command,
@@ -98,6 +98,6 @@ class Tethered:
 
 
 def run(label: str, command: Sequence[str | Path], problem: str, variables: Mapping[str, str] | None = None) -> None:
-    program = Tethered(label, command, {**os.environ, **(variables or {})})
+    program = ChildProcess(label, command, {**os.environ, **(variables or {})})
     if program.wait():
         raise ModelFailure(problem, program.output())

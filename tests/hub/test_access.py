@@ -6,7 +6,7 @@ import pytest
 import requests
 import trustme
 
-from acugen.hub.app import create_app
+from acugen.hub.web.app import create_app
 from tests.hub.support import OFFLINE
 from tests.support import acugen
 

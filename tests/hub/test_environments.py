@@ -5,8 +5,7 @@ from importlib import metadata
 
 import pytest
 
-from acugen.hub.borrowing import find_loans, site_packages
-from acugen.hub.environments import make_environment, python_of
+from acugen.hub.environments import find_host_packages, make_environment, python_of, site_packages
 from acugen.image.variants import CPU
 from tests.image.conftest import unconfigured, wheels  # noqa: F401
 from tests.image.miniatures import wheel
@@ -18,7 +17,7 @@ def installed(folder):
 
 def test_loans_follow_dependencies_extras_and_markers():
     def borrowed(*requirements):
-        loans, is_everything = find_loans(requirements)
+        loans, is_everything = find_host_packages(requirements)
         return {loan.info.partition("-")[0].lower() for loan in loans}, is_everything
 
     names, is_everything = borrowed("jinja2", "absent; sys_platform == 'none'")

@@ -5,11 +5,7 @@ from pathlib import Path
 import pytest
 
 from acugen.errors import Diagnostic
-from acugen.hub.catalogue import Catalogue
-from acugen.hub.database import MIGRATIONS, Database
-from acugen.hub.files import Blobs
-from acugen.hub.records import Records
-from acugen.hub.tokens import Tokens
+from acugen.hub.store import MIGRATIONS, Blobs, Catalogue, Database, Records, Tokens
 
 NEXT = "ALTER TABLE versions ADD COLUMN title TEXT; UPDATE versions SET title = upper(name)"
 

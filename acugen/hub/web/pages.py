@@ -12,19 +12,18 @@ from flask import Blueprint, Response, g, redirect, request, url_for
 from markupsafe import Markup
 from werkzeug import Response as Redirect
 
-from acugen.hub.access import COOKIE, refuse_other_origins
-from acugen.hub.bodies import body_chunks
-from acugen.hub.parts import Parts
-from acugen.hub.tokens import SESSION_SECONDS
+from acugen.hub.state import HubState
+from acugen.hub.store import SESSION_SECONDS
+from acugen.hub.web.request import COOKIE, body_chunks, refuse_other_origins
 from acugen.schema.listing import list_methods
 from acugen.serve.artifacts import PROTO
 
-_FOLDER = Path(__file__).with_name("pages")
+_FOLDER = Path(__file__).with_name("templates")
 _RUNS_SHOWN = 15
 _LARGEST_FORM = 8192
 
 
-def page_routes(parts: Parts) -> Blueprint:
+def page_routes(parts: HubState) -> Blueprint:
     routes, catalogue, records, tokens = Blueprint("pages", __name__), parts.catalogue, parts.records, parts.tokens
 
     @routes.route("/sign-in", methods=["GET", "POST"])

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from acugen.hub import processes
-from acugen.hub.catalogue import Catalogue, Version
 from acugen.hub.environments import make_environment, python_of
+from acugen.hub.store import Catalogue, Version
 from acugen.image.shipping import ARCHIVE
 from acugen.image.variants import VARIANTS
 
@@ -20,7 +20,7 @@ _WHOLE = ".whole"
 _UNUSED_SECONDS = 30 * 24 * 3600
 
 
-class Workshop:
+class VersionCache:
     """Everything in its folder can be made again, so making one clears out what is half made or long unused."""
 
     def __init__(self, folder: Path, catalogue: Catalogue, base: str | None) -> None:
@@ -46,7 +46,7 @@ class Workshop:
         def build(folder: Path) -> None:
             self._unpack(version, folder / "service")
             (folder / "manifest.json").write_text(json.dumps(version.manifest.to_json()))
-            command = [sys.executable, "-P", "-m", "acugen.hub.imaging", str(folder), *filter(None, [self._base])]
+            command = [sys.executable, "-P", "-m", "acugen.hub.image", str(folder), *filter(None, [self._base])]
             processes.run(str(version), command, f"the image of {version} cannot be built")
             shutil.rmtree(folder / "service")
 

@@ -12,25 +12,22 @@ from urllib.parse import quote
 import httpx
 
 from acugen.hub import results
-from acugen.hub.calls import Call, exchange
-from acugen.hub.catalogue import Catalogue, Version
-from acugen.hub.database import timestamp
 from acugen.hub.errors import ModelFailure
 from acugen.hub.files import chunks_of, durably
-from acugen.hub.fleet import Fleet
-from acugen.hub.records import Records, Run
+from acugen.hub.fleet import Fleet, ModelRequest, exchange
+from acugen.hub.store import Catalogue, Records, Run, Version, timestamp
 from acugen.serve.http.negotiation import PNG
 from acugen.serve.logs import log
 from acugen.wire import media
 from acugen.wire.errors import Error, Refused, ServerError, Timeout, TooLarge, Unavailable
 
 _AT_ONCE = 8
-_LONGEST_LINE = 10_000
+_LONGEST_QUEUE = 10_000
 _MOST_ATTEMPTS = 2
 _FRAME = re.compile(r'^  File ".*\n(?:    .*\n)*', re.MULTILINE)
 
 
-class Runner:
+class RunQueue:
     def __init__(self, records: Records, catalogue: Catalogue, fleet: Fleet, largest_result: int) -> None:
         self._records = records
         self._catalogue = catalogue
@@ -52,8 +49,8 @@ class Runner:
                 self.submit(run)
 
     def check_room(self, version: Version) -> None:
-        if len(self._lines[version.id]) >= _LONGEST_LINE:
-            raise Unavailable(f"{version} has {_LONGEST_LINE} runs queued", retry_after=5)
+        if len(self._lines[version.id]) >= _LONGEST_QUEUE:
+            raise Unavailable(f"{version} has {_LONGEST_QUEUE} runs queued", retry_after=5)
 
     def submit(self, run: Run) -> None:
         with self._changed:
@@ -124,14 +121,14 @@ class Runner:
         preview = results.preview(version.contract, run["method"], kind, path)
         return {"compute_seconds": seconds, "result_type": kind, "result_size": size, "preview": preview}
 
-    def _call(self, run: Run) -> Call:
+    def _call(self, run: Run) -> ModelRequest:
         """Bytes and pictures are asked for plain, so that the download is the file; all else as it was sent."""
         path, kind = self._records.request_file(run["id"]), run["request_type"]
         as_sent = media.PROTOBUF if kind.startswith((media.PROTOBUF, media.X_PROTOBUF)) else media.JSON
         accept = f"{media.BINARY}, {PNG}, {as_sent};q=0.5, */*;q=0.1"
         headers = {"content-type": kind, "content-length": str(path.stat().st_size), "accept": accept}
         target = f"{media.METHODS_PATH}{quote(run['method'])}?{run['query']}"
-        return Call("POST", target, headers | {"x-request-id": run["id"]}, lambda: chunks_of(path))
+        return ModelRequest("POST", target, headers | {"x-request-id": run["id"]}, lambda: chunks_of(path))
 
     def _save(self, run: Run, response: httpx.Response) -> int:
         with durably(self._records.result_file(run["id"])) as file:

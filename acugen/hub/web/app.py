@@ -12,14 +12,13 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.wsgi import FileWrapper
 
-from acugen.hub.access import identify
-from acugen.hub.api_models import model_routes
-from acugen.hub.api_runs import run_routes
 from acugen.hub.errors import DiskFull
 from acugen.hub.files import CHUNK
-from acugen.hub.parts import Parts
-from acugen.hub.proxy import proxy_routes
-from acugen.hub.views import page, page_routes
+from acugen.hub.state import HubState
+from acugen.hub.web.api import model_routes, run_routes
+from acugen.hub.web.pages import page, page_routes
+from acugen.hub.web.proxy import proxy_routes
+from acugen.hub.web.request import identify
 from acugen.serve.http.problems import problem_response, retry_header
 from acugen.serve.http.wsgi import has_body
 from acugen.serve.logs import log
@@ -40,7 +39,7 @@ _DEFAULT_HEADERS = {
 }
 
 
-def create_app(parts: Parts) -> ProxyFix:
+def create_app(parts: HubState) -> ProxyFix:
     app = Flask("acugen.hub", static_folder=None)
     app.json.sort_keys = False  # type: ignore[attr-defined]
     for routes in (model_routes, run_routes, proxy_routes, page_routes):

@@ -4,32 +4,28 @@ import os
 from pathlib import Path
 
 from acugen.errors import Diagnostic
-from acugen.hub import database
-from acugen.hub.catalogue import Catalogue
-from acugen.hub.files import Blobs
+from acugen.hub.cache import VersionCache
 from acugen.hub.fleet import Fleet
-from acugen.hub.records import Records
-from acugen.hub.runner import Runner
+from acugen.hub.runs import RunQueue
 from acugen.hub.settings import HubSettings
-from acugen.hub.tokens import Tokens
-from acugen.hub.workshop import Workshop
+from acugen.hub.store import DATABASE_FILE, Blobs, Catalogue, Database, Records, Tokens
 
 
-class Parts:
+class HubState:
     def __init__(self, settings: HubSettings) -> None:
         self.settings, folder = settings, settings.folder
         try:
             _claim(folder)
-            store = database.Database(folder / database.FILE_NAME)
+            store = Database(folder / DATABASE_FILE)
             self.tokens = Tokens(store)
             self.catalogue = Catalogue(store, Blobs(folder / "files"))
             self.records = Records(store, folder / "runs")
-            self.workshop = Workshop(folder / "cache", self.catalogue, settings.base)
+            self.workshop = VersionCache(folder / "cache", self.catalogue, settings.base)
         except OSError as error:
             remedy = "Give a folder that this user may write."
             raise Diagnostic(f"the hub cannot use this: {error.strerror}", remedy, str(error.filename)) from None
         self.fleet = Fleet(self.workshop, settings)
-        self.runner = Runner(self.records, self.catalogue, self.fleet, settings.max_upload)
+        self.runner = RunQueue(self.records, self.catalogue, self.fleet, settings.max_upload)
 
 
 def _claim(folder: Path) -> None:
@@ -38,7 +34,7 @@ def _claim(folder: Path) -> None:
 
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     others = [path for path in folder.iterdir() if path.name != "lost+found" and not path.name.startswith(".")]
-    if others and not (folder / database.FILE_NAME).exists():
+    if others and not (folder / DATABASE_FILE).exists():
         raise Diagnostic("this folder holds other files, and no hub", "Give a new or empty folder.", str(folder))
     try:
         fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)  # held until the process ends

@@ -7,10 +7,10 @@ from urllib.parse import quote
 import httpx
 from flask import Blueprint, Response, request
 
-from acugen.hub.bodies import body_chunks
-from acugen.hub.calls import Call, exchange
 from acugen.hub.errors import ModelFailure
-from acugen.hub.parts import Parts
+from acugen.hub.fleet import ModelRequest, exchange
+from acugen.hub.state import HubState
+from acugen.hub.web.request import body_chunks
 from acugen.serve import artifacts
 from acugen.serve.http.problems import stream_ending
 from acugen.serve.playground.routes import public_file
@@ -28,7 +28,7 @@ _STORED = {
 }
 
 
-def proxy_routes(parts: Parts) -> Blueprint:
+def proxy_routes(parts: HubState) -> Blueprint:
     routes = Blueprint("proxy", __name__)
 
     @routes.route("/models/<reference>/", methods=["GET", "POST"])
@@ -54,12 +54,12 @@ def proxy_routes(parts: Parts) -> Blueprint:
     return routes
 
 
-def _call(parts: Parts, reference: str, path: str) -> Call:
+def _call(parts: HubState, reference: str, path: str) -> ModelRequest:
     body = b"".join(body_chunks(parts.settings.serving.max_body, "--max-body"))
     headers = {name.lower(): value for name, value in request.headers if name.lower() not in _KEPT_FROM_MODEL}
     headers |= {"content-length": str(len(body)), "x-forwarded-prefix": quote(f"/models/{reference}")}
     target = f"{quote(path)}?{quote(request.query_string, safe='%&=+')}"
-    return Call(request.method, target, headers, lambda: [body])
+    return ModelRequest(request.method, target, headers, lambda: [body])
 
 
 def _stream(answer: httpx.Response, streaming: contextlib.ExitStack) -> Iterator[bytes]:
