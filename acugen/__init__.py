@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from acugen.client.remote import connect
-    from acugen.graph.exporting import export
+    from acugen.graph.export.api import export
     from acugen.hub.client import Hub
     from acugen.inference.session import session
     from acugen.runtime.local import load
@@ -27,7 +27,7 @@ _HOMES = {
     "Model": "runtime.model",
     "Shape": "schema.leaves",
     "connect": "client.remote",
-    "export": "graph.exporting",
+    "export": "graph.export.api",
     "load": "runtime.local",
     "pipeline": "runtime.model",
     "session": "inference.session",

@@ -9,10 +9,19 @@ from urllib.parse import quote
 from google.protobuf.wrappers_pb2 import BytesValue
 from prometheus_client.parser import text_string_to_metric_families
 
-from acugen.bench.load.calls import Request
-from acugen.bench.load.tally import ServerTimes
-from acugen.bench.made_up import VARIANTS, Inventor, check_names, with_rows
-from acugen.bench.workload import MADE_UP, Choices, Counters, Workload, read_inputs, the_one
+from acugen.bench.load.calls import Request, ServerTimes
+from acugen.bench.workload import (
+    MADE_UP,
+    VARIANTS,
+    Counters,
+    SampleInputs,
+    Workload,
+    WorkloadOptions,
+    check_names,
+    read_inputs,
+    the_one,
+    with_rows,
+)
 from acugen.client.base import Interface
 from acugen.errors import Diagnostic
 from acugen.runtime.arguments import BadArgument, read_arguments
@@ -26,7 +35,9 @@ from acugen.wire.nodes import Contract, Field, ListOf, Tensor, parts
 Arguments = Mapping[str, Any]
 
 
-def method_workload(interface: Interface, choices: Choices, is_grpc: bool, openapi: Callable[[], bytes]) -> Workload:
+def method_workload(
+    interface: Interface, choices: WorkloadOptions, is_grpc: bool, openapi: Callable[[], bytes]
+) -> Workload:
     """`openapi` is asked only if the model's examples are needed, and may give nothing."""
     bodies = interface.methods[the_one("method", choices.method, list(interface.methods))]
     method = bodies.method
@@ -58,7 +69,7 @@ def _times(answer: bytes, method: str) -> ServerTimes:
 
 
 def _calls(
-    contract: Contract, bodies: Bodies, choices: Choices, openapi: Callable[[], bytes]
+    contract: Contract, bodies: Bodies, choices: WorkloadOptions, openapi: Callable[[], bytes]
 ) -> tuple[str, list[Arguments]]:
     if choices.pairs:
         return "the arguments given", [read_arguments(list(choices.pairs), contract, bodies)]
@@ -78,7 +89,7 @@ def _calls(
     tensors = (field.name for field in fields if any(isinstance(part, Tensor) for part in parts(field.type)))
     check_names(choices.shapes, list(dict.fromkeys(tensors)))
     parameters = contract.parameters(bodies.method)
-    return MADE_UP, [Inventor(variant, choices.shapes).fields(parameters, contract) for variant in range(VARIANTS)]
+    return MADE_UP, [SampleInputs(variant, choices.shapes).fields(parameters, contract) for variant in range(VARIANTS)]
 
 
 def _from_data(data: Any, bodies: Bodies) -> Arguments:

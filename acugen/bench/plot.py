@@ -8,7 +8,7 @@ from matplotlib import rc_context, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from acugen.bench.results import Result
+from acugen.bench.measure import Result
 
 BLUE, ORANGE, GREY = "#1f6feb", "#d1600f", "#9aa4b1"
 _SIZE = (7.2, 4.2)

@@ -9,11 +9,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from acugen.bench.load.calls import Address, Failed, NoConnection, Request
-from acugen.bench.load.fleet import Fleet
+from acugen.bench.load.pool import GeneratorPool
+from acugen.bench.local_server import LocalServer
 from acugen.bench.methods import method_workload
-from acugen.bench.serving import LocalServer
 from acugen.bench.v2 import v2_workload
-from acugen.bench.workload import MADE_UP, Choices, Workload
+from acugen.bench.workload import MADE_UP, Workload, WorkloadOptions
 from acugen.client.remote import connect
 from acugen.client.transport import Connection
 from acugen.errors import Diagnostic
@@ -56,7 +56,7 @@ def local_target(server: LocalServer, over_grpc: bool, timeout: float) -> Target
     return Target(Address(server.grpc if over_grpc else server.http, timeout=timeout), server=server)
 
 
-def workload_for(target: Target, choices: Choices, fleet: Fleet) -> Workload:
+def workload_for(target: Target, choices: WorkloadOptions, fleet: GeneratorPool) -> Workload:
     """Its first call has been tried."""
     address = target.address
     with _explained(target):
@@ -72,7 +72,7 @@ def workload_for(target: Target, choices: Choices, fleet: Fleet) -> Workload:
     return workload
 
 
-def _has_contract(address: Address, fleet: Fleet) -> bool:
+def _has_contract(address: Address, fleet: GeneratorPool) -> bool:
     try:
         fleet.ask(address, [Request(media.METADATA_RPC, b"") if address.is_grpc else Request(media.METADATA_PATH)])
     except Failed as failure:
@@ -82,7 +82,7 @@ def _has_contract(address: Address, fleet: Fleet) -> bool:
     return True
 
 
-def _openapi(target: Target, fleet: Fleet) -> bytes:
+def _openapi(target: Target, fleet: GeneratorPool) -> bytes:
     """It holds the model's examples, and only HTTP serves it."""
     address = Address(target.server.http) if target.server else target.address
     with contextlib.suppress(Failed):
@@ -90,7 +90,7 @@ def _openapi(target: Target, fleet: Fleet) -> bytes:
     return b""
 
 
-def _try(workload: Workload, target: Target, fleet: Fleet) -> None:
+def _try(workload: Workload, target: Target, fleet: GeneratorPool) -> None:
     try:
         fleet.ask(target.address, workload.requests[:1])
     except Failed as failure:

@@ -38,12 +38,12 @@ def bench(
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw latency against throughput.")] = None,
 ) -> None:
     """Measure the throughput and latency of a service, ours or Triton's. An API key comes from ACUGEN_API_KEY."""
-    from acugen.bench.load.fleet import Fleet
-    from acugen.bench.measuring import Pace
-    from acugen.cli import benchmarking
+    from acugen.bench import run
+    from acugen.bench.load.pool import GeneratorPool
+    from acugen.bench.measure import Pace
 
     choices = shared.read_choices(method, model, pairs, inputs, shapes, batch_size)
-    loads, outputs = shared.read_loads(concurrency, rate), benchmarking.Outputs(as_json, csv, plot)
+    loads, outputs = shared.read_loads(concurrency, rate), run.Outputs(as_json, csv, plot)
     outputs.check()
-    with shared.bad_usage(), Fleet(processes) as fleet, benchmarking.opened(target, over_grpc, ca_file, timeout) as at:
-        benchmarking.run(at, choices, loads, Pace(window, percentile=percentile), fleet, outputs)
+    with shared.bad_usage(), GeneratorPool(processes) as fleet, run.opened(target, over_grpc, ca_file, timeout) as at:
+        run.run(at, choices, loads, Pace(window, percentile=percentile), fleet, outputs)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from acugen.cli.common import say, warn
-from acugen.graph.exporting import OPSET, TOLERANCE, require_exporter
+from acugen.graph.export.api import OPSET, TOLERANCE, require_exporter
 from acugen.wire.errors import BadInput
 
 
@@ -66,11 +66,12 @@ def export(
         raise typer.BadParameter(str(error)) from None
 
     require_exporter()
-    from acugen.graph import destinations, reports
-    from acugen.graph.conversion import Exported, Options, convert
-    from acugen.graph.sources import open_source
+    from acugen.graph import reports
+    from acugen.graph.export import destinations
+    from acugen.graph.export.conversion import Exported, ExportOptions, convert
+    from acugen.graph.export.sources import open_source
 
-    options = Options(output_names, axes, opset, tolerance)
+    options = ExportOptions(output_names, axes, opset, tolerance)
     with contextlib.redirect_stdout(sys.stderr):  # the model's own prints are no part of the report
         model = open_source(source, weights, specs, trust=trust)
         name = name or model.name

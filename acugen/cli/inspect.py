@@ -40,7 +40,7 @@ def inspect(
 
 def _show_graph(path: Path, as_json: bool) -> list[str]:
     from acugen.graph import reports
-    from acugen.graph.describing import describe
+    from acugen.graph.inspect import describe
 
     graph = describe(path)
     say(reports.as_json(graph) if as_json else reports.as_text(reports.of_graph(graph)))
@@ -49,7 +49,7 @@ def _show_graph(path: Path, as_json: bool) -> list[str]:
 
 def _show_repository(path: Path, as_json: bool) -> list[str]:
     from acugen.graph import reports
-    from acugen.graph.repositories import describe_repository
+    from acugen.graph.inspect import describe_repository
 
     models = describe_repository(path)
     lines = (line for model in models for line in reports.of_model(model))
@@ -77,6 +77,6 @@ def _show_python(path: Path, as_json: bool) -> list[str]:
 
 
 def _view(path: Path) -> None:
-    from acugen.graph.viewing import view
+    from acugen.graph.viewer import view
 
     view(path, lambda url: typer.echo(f"Netron is at {url}. Press Ctrl+C to stop.", err=True))

@@ -10,7 +10,7 @@ import typer
 
 if TYPE_CHECKING:
     from acugen.bench.load.calls import Load
-    from acugen.bench.workload import Choices
+    from acugen.bench.workload import WorkloadOptions
 
 MAX_CONCURRENCY = 4096
 MAX_RATE = 10**6
@@ -51,14 +51,14 @@ def bad_usage() -> Iterator[None]:
 
 def read_choices(
     method: str | None, model: str | None, pairs: list[str] | None, inputs: Path | None, shapes: str, rows: int | None
-) -> "Choices":
-    from acugen.bench.workload import Choices
+) -> "WorkloadOptions":
+    from acugen.bench.workload import WorkloadOptions
     from acugen.inference.placement import read_shapes
 
     if pairs and inputs:
         raise typer.BadParameter("give NAME=VALUE or --inputs, not both")
     try:
-        return Choices(method, model, pairs or (), inputs, read_shapes(shapes), rows)
+        return WorkloadOptions(method, model, pairs or (), inputs, read_shapes(shapes), rows)
     except ValueError as wanted:
         raise typer.BadParameter(f"give {wanted}", param_hint="--shapes") from None
 

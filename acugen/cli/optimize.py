@@ -9,7 +9,7 @@ from acugen.cli.common import say, warn
 from acugen.errors import BuildError
 
 if TYPE_CHECKING:
-    from acugen.graph.optimizing import Report, Step
+    from acugen.graph.optimize import OptimizeReport, Step
 
 _NOISE = 1.05
 
@@ -38,18 +38,19 @@ def optimize(
     out: Annotated[
         Path | None, typer.Option("--out", "-o", metavar="FILE", help="The result.", show_default="<name>.<step>.onnx")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Report as JSON.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="OptimizeReport as JSON.")] = False,
 ) -> None:
     """Make an ONNX model faster or smaller, and measure what that costs in accuracy."""
     if fp16 and (int8 or calibration):
         raise typer.BadParameter("--fp16 goes with neither --int8 nor --calibration")
     if tolerance is not None and not tolerance >= 0:
         raise typer.BadParameter("--tolerance must be 0 or more")
-    from acugen.graph import optimizing, reports
+    from acugen.graph import reports
+    from acugen.graph.optimize import optimize_graph
 
     step: Step = "fp16" if fp16 else "int8" if int8 or calibration else "lossless"
     out = out or model.parent / f"{model.stem}.{step}.onnx"
-    report = optimizing.optimize(model, out, step, data=data, calibration=calibration, tolerance=tolerance)
+    report = optimize_graph(model, out, step, data=data, calibration=calibration, tolerance=tolerance)
     if as_json:
         say(reports.as_json(report, written=out if report.passed else None))
     else:
@@ -61,7 +62,7 @@ def optimize(
         raise BuildError(problem, "If the model's users can bear that, raise --tolerance.")
 
 
-def _caution(report: "Report") -> None:
+def _caution(report: "OptimizeReport") -> None:
     if report.step == "lossless":
         return
     if report.made_up:

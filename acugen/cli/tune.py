@@ -46,15 +46,15 @@ def tune(
     limits = _latency(max_latency), _size(max_memory, "--max-memory"), _size(max_gpu_memory, "--max-gpu-memory")
     choices = shared.read_choices(method, v2_model, pairs, inputs, shapes, batch_size)
     require_extra("plots", "matplotlib")
-    from acugen.cli import tuning
-    from acugen.tune.rig import Terms, choose_gpus
+    from acugen.tune import run
+    from acugen.tune.harness import TuneOptions, choose_gpus
     from acugen.tune.trials import Goal
 
     with shared.bad_usage():
-        terms = Terms(choices, over_grpc, choose_gpus(gpus) if gpus else (), allow_fp16, tolerance)
-        subject = tuning.open_subject(model, v2_model, apply)
-        plan = tuning.Plan(Goal(percentile, *limits), began, budget, window, processes, as_json)
-        tuning.run(subject, terms, plan, out or Path("tuning", subject.name))
+        terms = TuneOptions(choices, over_grpc, choose_gpus(gpus) if gpus else (), allow_fp16, tolerance)
+        subject = run.open_subject(model, v2_model, apply)
+        plan = run.TunePlan(Goal(percentile, *limits), began, budget, window, processes, as_json)
+        run.run(subject, terms, plan, out or Path("tuning", subject.name))
 
 
 def _latency(text: str | None) -> float | None:

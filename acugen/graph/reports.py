@@ -8,11 +8,10 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from acugen.graph.conversion import Exported
-    from acugen.graph.describing import Description
-    from acugen.graph.optimizing import Report
-    from acugen.graph.ports import Signature
-    from acugen.graph.repositories import ModelSummary
+    from acugen.graph.export.conversion import Exported
+    from acugen.graph.inspect import GraphSummary, ModelSummary
+    from acugen.graph.optimize import OptimizeReport
+    from acugen.graph.reading import GraphSignature
 
 FORMAT = 1
 _WIDTH = 110
@@ -46,7 +45,7 @@ def of_export(exported: "Exported") -> Iterator[str]:
     yield from _section("Largest difference from PyTorch", differences)
 
 
-def of_graph(graph: "Description") -> Iterator[str]:
+def of_graph(graph: "GraphSummary") -> Iterator[str]:
     opsets = ", ".join(f"{domain} {version}" for domain, version in graph.opsets.items())
     yield f"{graph.path}: {_size(graph.bytes)}, {graph.parameters:,} parameters"
     yield f"  opset {opsets}; IR version {graph.ir_version}" + (f"; from {graph.producer}" if graph.producer else "")
@@ -76,7 +75,7 @@ def of_model(model: "ModelSummary") -> Iterator[str]:
         yield from (f"    {line}" for line in (of_graph(each.graph) if each.graph else ()))
 
 
-def of_optimizing(report: "Report") -> Iterator[str]:
+def of_optimizing(report: "OptimizeReport") -> Iterator[str]:
     before, after = report.original, report.optimized
     step = {"lossless": "Lossless preparation", "fp16": "fp16", "int8": f"Dynamic int8 with {report.weights} weights"}
     title, samples = step[report.step], "made-up samples" if report.made_up else "samples"
@@ -96,7 +95,7 @@ def of_optimizing(report: "Report") -> Iterator[str]:
         yield f"  error  {each.output}: {each.error:.2g} {detail}"
 
 
-def _signature(graph: "Signature | Description") -> Iterator[str]:
+def _signature(graph: "GraphSignature | GraphSummary") -> Iterator[str]:
     yield from _section("Inputs", map(str, graph.inputs))
     yield from _section("Outputs", map(str, graph.outputs))
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from acugen.errors import ModelError
 from acugen.graph.files import require_file
-from acugen.graph.ports import Port
+from acugen.graph.reading import TensorInfo
 from acugen.inference.trials import Feed, made_up
 
 MAX_SAMPLES = 100_000
@@ -30,7 +30,7 @@ def accepted_feeds(session: Any, count: int) -> list[Feed]:
     return []
 
 
-def read_samples(source: Path, inputs: Sequence[Port]) -> dict[bytes, Feed]:
+def read_samples(source: Path, inputs: Sequence[TensorInfo]) -> dict[bytes, Feed]:
     """One feed for each distinct sample in a file or folder, by a digest of its content."""
     files = [source]
     if source.is_dir():
@@ -51,7 +51,7 @@ def read_samples(source: Path, inputs: Sequence[Port]) -> dict[bytes, Feed]:
     return samples
 
 
-def _arrays(file: Path, inputs: Sequence[Port]) -> dict[str, NDArray[Any]]:
+def _arrays(file: Path, inputs: Sequence[TensorInfo]) -> dict[str, NDArray[Any]]:
     names = [port.name for port in inputs]
     try:
         with file.open("rb") as opened:
@@ -66,7 +66,7 @@ def _arrays(file: Path, inputs: Sequence[Port]) -> dict[str, NDArray[Any]]:
     return arrays
 
 
-def _feeds(arrays: dict[str, NDArray[Any]], inputs: Sequence[Port]) -> Iterator[Feed]:
+def _feeds(arrays: dict[str, NDArray[Any]], inputs: Sequence[TensorInfo]) -> Iterator[Feed]:
     stacks = {port.name: _stacked(_typed(arrays[port.name], port), port) for port in inputs}
     count = max(map(len, stacks.values()), default=0)
     if any(len(stack) not in (1, count) for stack in stacks.values()):  # a lone value, such as top_k, goes with all
@@ -76,7 +76,7 @@ def _feeds(arrays: dict[str, NDArray[Any]], inputs: Sequence[Port]) -> Iterator[
         yield {name: stack[index % len(stack), ...] for name, stack in stacks.items()}
 
 
-def _typed(array: NDArray[Any], port: Port) -> NDArray[Any]:
+def _typed(array: NDArray[Any], port: TensorInfo) -> NDArray[Any]:
     if port.type == "string" and array.dtype.kind == "U":
         return array.astype(object)
     if array.dtype.kind in "biuf" and port.type.startswith(("bool", "int", "uint", "float")):
@@ -87,7 +87,7 @@ def _typed(array: NDArray[Any], port: Port) -> NDArray[Any]:
     raise ModelError(f"not every value of {port.name} is a finite {port.type}", _HOW_TO_SAVE)
 
 
-def _stacked(array: NDArray[Any], port: Port) -> NDArray[Any]:
+def _stacked(array: NDArray[Any], port: TensorInfo) -> NDArray[Any]:
     """With a first axis that counts runs. The array may be rows, a stack of whole inputs, or one row."""
     shape = [None] * array.ndim if port.shape is None else port.shape
     rows = shape[0] if shape and isinstance(shape[0], int) else 1

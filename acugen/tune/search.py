@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from acugen.tune.settings import Setting, Space
+from acugen.tune.space import Setting, Space
 from acugen.tune.trials import Goal, Point, Trial
 
 NOISE = 1.03  # a smaller gain is not worth a setting, even if it is real

@@ -4,8 +4,8 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any, Self
 
-from acugen.bench.results import Result, figure
-from acugen.tune.settings import Setting
+from acugen.bench.measure import Result, figure
+from acugen.tune.space import Setting
 
 
 @dataclass(frozen=True)

@@ -2,23 +2,52 @@
 
 import contextlib
 import dataclasses
+import hashlib
+import json
 import time
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from acugen.bench.measuring import Pace
+from acugen.bench.files import save
+from acugen.bench.measure import Pace
 from acugen.errors import Diagnostic
 from acugen.tune import search
-from acugen.tune.journal import Journal
-from acugen.tune.rig import OutOfTime, Rig
-from acugen.tune.settings import Setting
+from acugen.tune.harness import Harness, OutOfTime
+from acugen.tune.space import Setting
 from acugen.tune.trials import Goal, Trial
 from acugen.tune.verdict import ROUNDS, Verdict, challenger_of, judge
 
+FORMAT = 1
+FILE_NAME = "progress.json"
+
 _MOST_WINDOWS = 4
 _REPORT_SECONDS = 4
+
+
+class Journal:
+    """Trials are taken up only under the same `conditions`. Any other file is only a lost shortcut, so is ignored."""
+
+    def __init__(self, folder: Path, conditions: object) -> None:
+        self._path = folder / FILE_NAME
+        self._heading = {"format": FORMAT, "conditions": hashlib.sha256(ascii(conditions).encode()).hexdigest()}
+        self.trials: list[Trial] = []
+
+    def resume(self) -> None:
+        try:
+            stored = json.loads(self._path.read_bytes())
+            if all(stored[key] == value for key, value in self._heading.items()):
+                self.trials = [Trial.from_data(each) for each in stored["trials"]]
+        except (OSError, ValueError, KeyError, TypeError, RecursionError):
+            self.trials = []
+
+    def add(self, trial: Trial) -> None:
+        self.trials.append(trial)
+        save(self._path, json.dumps(self._heading | {"trials": [each.as_data() for each in self.trials]}))
+
+    def close(self) -> None:
+        self._path.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -32,7 +61,7 @@ class Tuner:
     """`announce` is told the stage and what is about to run; `tell` gets each trial of the search."""
 
     def __init__(
-        self, rig: Rig, goal: Goal, window: float, announce: Callable[[str], None], tell: Callable[[Trial], None]
+        self, rig: Harness, goal: Goal, window: float, announce: Callable[[str], None], tell: Callable[[Trial], None]
     ) -> None:
         self._rig, self._goal, self._announce, self._tell = rig, goal, announce, tell
         self._pace = Pace(window, _MOST_WINDOWS)

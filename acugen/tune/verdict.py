@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from acugen.bench.results import figure
+from acugen.bench.measure import figure
 from acugen.tune.search import NOISE, ranked
-from acugen.tune.settings import Setting
+from acugen.tune.space import Setting
 from acugen.tune.trials import Goal, Point, Trial
 
 ROUNDS = 4  # if two settings are alike, all four of one's rounds beat all the other's one time in 70

@@ -5,13 +5,13 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from acugen.bench.load.fleet import Fleet
-from acugen.bench.measuring import Pace
-from acugen.bench.workload import Choices
-from acugen.tune.model_file import ModelFile
-from acugen.tune.rig import Rig, Terms
+from acugen.bench.load.pool import GeneratorPool
+from acugen.bench.measure import Pace
+from acugen.bench.workload import WorkloadOptions
+from acugen.tune.harness import Harness, TuneOptions
 from acugen.tune.search import in_turn
-from acugen.tune.settings import Setting
+from acugen.tune.space import Setting
+from acugen.tune.subjects import ModelFile
 from acugen.tune.trials import Goal, Trial
 from benchmarks.harness.machine import progress
 from benchmarks.harness.publishing import figure, table
@@ -27,8 +27,8 @@ def measure(folder: Path) -> Finding:
     model, began = ModelFile(write_mlp(folder)), time.monotonic()
     report = acugen("tune", "mlp.py", folder=folder)
     seconds, chosen = time.monotonic() - began, model.earlier()
-    with Fleet() as fleet:
-        rig = Rig(model, Terms(Choices()), fleet)
+    with GeneratorPool() as fleet:
+        rig = Harness(model, TuneOptions(WorkloadOptions()), fleet)
         grid = {setting: _run(rig, setting, LEVELS, Pace(0.2, 3)) for setting in rig.space.grid()}
         order = sorted(grid, key=lambda setting: -_GOAL.score(grid[setting]))
         speeds = _play_off(rig, [grid[setting] for setting in dict.fromkeys([chosen, *order[:FINALISTS]])])
@@ -50,14 +50,14 @@ def measure(folder: Path) -> Finding:
     return Finding(text, seconds <= SECONDS and share >= 1 - TARGET, folder / report["report"], "tuning-report.html")
 
 
-def _play_off(rig: Rig, trials: Sequence[Trial]) -> dict[Setting, float]:
+def _play_off(rig: Harness, trials: Sequence[Trial]) -> dict[Setting, float]:
     """The top of a noisy grid is partly luck, so the few best run again, in turn."""
     entries = {trial.setting: [_GOAL.best(trial).result.load.concurrency] for trial in trials}
     rounds = [{each: _run(rig, each, levels, Pace(0.4, 3)) for each, levels in entries.items()} for _ in range(ROUNDS)]
     return {setting: statistics.median(_GOAL.score(runs[setting]) for runs in rounds) for setting in entries}
 
 
-def _run(rig: Rig, setting: Setting, levels: Sequence[int], pace: Pace) -> Trial:
+def _run(rig: Harness, setting: Setting, levels: Sequence[int], pace: Pace) -> Trial:
     trial = rig.trial(setting, pace, in_turn(levels))
     progress(f"{setting}: {_GOAL.fault(trial) or figure(_GOAL.score(trial))}")
     return trial

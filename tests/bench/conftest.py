@@ -1,6 +1,6 @@
 import pytest
 
-from acugen.bench.load.fleet import Fleet
+from acugen.bench.load.pool import GeneratorPool
 from tests.support import ARRAYS, PRELUDE, serving, write_model
 
 NAP = 0.01
@@ -45,7 +45,7 @@ def server(model):
 
 @pytest.fixture(scope="package")
 def fleet():
-    with Fleet(2) as started:
+    with GeneratorPool(2) as started:
         yield started
 
 

@@ -8,7 +8,7 @@ import typer
 from PIL import Image
 
 from acugen.bench.targets import remote_target, workload_for
-from acugen.bench.workload import Choices
+from acugen.bench.workload import WorkloadOptions
 from acugen.cli.load_options import read_loads
 from acugen.errors import Diagnostic
 from acugen.runtime.arguments import BadArgument
@@ -73,7 +73,7 @@ def test_bad_usage(arguments, status, message, tmp_path):
 
 
 def find(fleet, url, ca_file=None, **choices):
-    return workload_for(remote_target(url, ca_file, PATIENCE), Choices(**choices), fleet)
+    return workload_for(remote_target(url, ca_file, PATIENCE), WorkloadOptions(**choices), fleet)
 
 
 @pytest.mark.parametrize("scheme", ["http", "grpc"])

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from acugen.bench.methods import method_workload
-from acugen.bench.v2_inputs import Input, feeds_for
-from acugen.bench.workload import Choices, read_inputs
+from acugen.bench.v2 import V2Input, feeds_for
+from acugen.bench.workload import WorkloadOptions, read_inputs
 from acugen.client.base import Interface
 from acugen.client.remote import _classes
 from acugen.errors import Diagnostic
@@ -45,7 +45,9 @@ def results():
     interface = Interface(model.loaded.contract, _classes(model.loaded.contract))
 
     def results(method, shapes="", **choices):
-        workload = method_workload(interface, Choices(method, shapes=read_shapes(shapes), **choices), False, bytes)
+        workload = method_workload(
+            interface, WorkloadOptions(method, shapes=read_shapes(shapes), **choices), False, bytes
+        )
         endpoint = model.endpoints[method]
         return [endpoint.call(endpoint.request.from_bytes(request.body)) for request in workload.requests]
 
@@ -98,7 +100,7 @@ def test_broken_files(tmp_path, content, message):
         read_inputs(tmp_path / "calls")
 
 
-INPUTS = [Input("input.1", "INT32", [-1, 2, 2]), Input("text", "BYTES", [-1, 1]), Input("k", "FP16", [1])]
+INPUTS = [V2Input("input.1", "INT32", [-1, 2, 2]), V2Input("text", "BYTES", [-1, 1]), V2Input("k", "FP16", [1])]
 RAW = base64.b64encode(np.int32([1, 2, 3, 4]).tobytes()).decode()
 
 
@@ -109,7 +111,7 @@ RAW = base64.b64encode(np.int32([1, 2, 3, 4]).tobytes()).decode()
 @pytest.mark.parametrize("wrap", [list, lambda calls: {"data": calls}], ids=["ours", "perf_analyzer's"])
 def test_v2_inputs_from_a_file(tmp_path, value, wrap):
     (tmp_path / "calls").write_text(json.dumps(wrap([{"input.1": value, "text": ["é"]}])))
-    _, (feed,) = feeds_for(INPUTS, Choices(inputs_file=tmp_path / "calls", batch_size=2))
+    _, (feed,) = feeds_for(INPUTS, WorkloadOptions(inputs_file=tmp_path / "calls", batch_size=2))
     assert feed["input.1"].dtype == np.int32
     assert feed["input.1"].tolist() == [[[1, 2], [3, 4]]] * 2
     assert feed["text"].tolist() == [["é".encode()]] * 2
@@ -120,7 +122,7 @@ def test_v2_inputs_from_a_file(tmp_path, value, wrap):
 def test_v2_inputs_from_the_command_line(tmp_path):
     np.save(tmp_path / "a.npy", np.ones((3, 2, 2)))
     (tmp_path / "b").write_bytes(b"\xff\0")
-    _, (feed,) = feeds_for(INPUTS, Choices(pairs=[f"input.1=@{tmp_path}/a.npy", f"text=@{tmp_path}/b", "k=2"]))
+    _, (feed,) = feeds_for(INPUTS, WorkloadOptions(pairs=[f"input.1=@{tmp_path}/a.npy", f"text=@{tmp_path}/b", "k=2"]))
     assert feed["input.1"].shape == (3, 2, 2)
     assert feed["text"].tolist() == [[b"\xff\0"]]
     assert feed["k"].tolist() == [2]
@@ -129,4 +131,4 @@ def test_v2_inputs_from_the_command_line(tmp_path):
 @pytest.mark.parametrize("pair", ["input.1=[1,2,3]", "input.1=[1,2,3,4.5]", "input.1=[[1],2]", "k=1e9", "k=x", "z=1"])
 def test_v2_values_are_never_bent_to_fit(pair):
     with pytest.raises(BadArgument, match=pair.partition("=")[0]):
-        feeds_for(INPUTS, Choices(pairs=[pair]))
+        feeds_for(INPUTS, WorkloadOptions(pairs=[pair]))

@@ -9,12 +9,11 @@ from array import array
 import numpy as np
 import pytest
 
-from acugen.bench.load.calls import Address, Failed, Load, Request
+from acugen.bench.load.calls import Address, Failed, Load, Request, Tally
 from acugen.bench.load.generator import Generator
-from acugen.bench.load.tally import Tally
-from acugen.bench.measuring import Meter, Pace, Window, _is_steady
+from acugen.bench.measure import Meter, Pace, Window, _is_steady
 from acugen.bench.targets import remote_target, workload_for
-from acugen.bench.workload import Choices
+from acugen.bench.workload import WorkloadOptions
 from acugen.errors import Diagnostic
 from tests.bench.conftest import NAP
 from tests.support import PATIENCE
@@ -24,7 +23,7 @@ BRIEF = Pace(window=0.05, most_windows=3)
 
 def prepared(fleet, url, **choices):
     target = remote_target(url, None, PATIENCE)
-    return target.address, workload_for(target, Choices(**choices), fleet)
+    return target.address, workload_for(target, WorkloadOptions(**choices), fleet)
 
 
 def answers(fleet, address, workload):

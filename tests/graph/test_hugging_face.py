@@ -71,7 +71,7 @@ def test_a_picture_model_takes_its_size_from_its_config(cli, transformers):
 
 
 def test_a_padding_token_that_also_ends_a_text_is_not_masked(transformers):
-    from acugen.graph.hugging_face import SpecialTokens
+    from acugen.graph.export.hugging_face import SpecialTokens
 
     assert SpecialTokens.of(transformers.GPT2Config(pad_token_id=7, eos_token_id=7)).padding is None
     assert SpecialTokens.of(transformers.GPT2Config(pad_token_id=0, eos_token_id=7)).padding == 0

@@ -2,8 +2,8 @@ import numpy as np
 import onnx
 import pytest
 
-from acugen.graph.comparing import Deviation, deviations
-from acugen.graph.ports import Port
+from acugen.graph.compare import Deviation, deviations
+from acugen.graph.reading import TensorInfo
 from acugen.graph.samples import read_samples
 from acugen.inference.onnx_file import count_operators, uses_half_floats
 from tests.graph.helpers import LFS_POINTER, files_in, write_dense
@@ -137,7 +137,7 @@ ROWS = np.arange(12).reshape(4, 3)
 )
 def test_samples_as_people_save_them(tmp_path, shape, array, first, count):
     np.savez(tmp_path / "unnamed.npz", array)
-    feeds = list(read_samples(tmp_path, [Port("x", "float32", shape)]).values())
+    feeds = list(read_samples(tmp_path, [TensorInfo("x", "float32", shape)]).values())
     assert feeds[0]["x"].tolist() == first
     assert feeds[0]["x"].dtype == np.float32
     assert len(feeds) == count
@@ -145,7 +145,9 @@ def test_samples_as_people_save_them(tmp_path, shape, array, first, count):
 
 def test_a_lone_value_goes_with_every_sample(tmp_path):
     np.savez(tmp_path / "d.npz", ids=ROWS, k=5, labels=[1, 0, 1])
-    feeds = read_samples(tmp_path / "d.npz", [Port("ids", "int64", ["N", "M"]), Port("k", "int64", [])]).values()
+    feeds = read_samples(
+        tmp_path / "d.npz", [TensorInfo("ids", "int64", ["N", "M"]), TensorInfo("k", "int64", [])]
+    ).values()
     assert [(feed["ids"].tolist(), feed["k"].tolist()) for feed in feeds] == [([row], 5) for row in ROWS.tolist()]
 
 

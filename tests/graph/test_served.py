@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from acugen.graph.configs import config_for
-from acugen.graph.ports import Signature
-from acugen.graph.reading import read_graph
+from acugen.graph.export.triton_config import config_for
+from acugen.graph.reading import GraphSignature, read_graph
 from acugen.triton.config import config_text
 from tests.samples.support import CAT, SAMPLES
 from tests.support import lacking, library, program, serving
@@ -36,7 +35,7 @@ def test_bert_answers_token_ids_alone(tmp_path):
         lacking("what samples/sentiment/fetch.py exports")
     (tmp_path / "sst2/1").mkdir(parents=True)
     (tmp_path / "sst2/1/model.onnx").symlink_to(graph)
-    config = config_for("sst2", Signature.of(read_graph(graph)), 0, can_batch=True)
+    config = config_for("sst2", GraphSignature.of(read_graph(graph)), 0, can_batch=True)
     (tmp_path / "sst2/config.pbtxt").write_text(config_text(config))
     tokenizer = transformers.AutoTokenizer.from_pretrained(SST2)
     network = transformers.AutoModelForSequenceClassification.from_pretrained(SST2)

@@ -1,6 +1,6 @@
 """Trials with chosen figures, for the parts of tuning that only reason about them."""
 
-from acugen.bench.results import Result
+from acugen.bench.measure import Result
 from acugen.tune.trials import Point, Trial, Usage
 
 MIB = 2**20

@@ -11,12 +11,11 @@ import pytest
 from PIL import Image
 
 from acugen.tune import report
-from acugen.tune.answers import difference
-from acugen.tune.journal import FILE_NAME, Journal
-from acugen.tune.settings import Setting
+from acugen.tune.harness import Monitor
+from acugen.tune.reference import difference
+from acugen.tune.space import Setting
 from acugen.tune.trials import Goal, Trial
-from acugen.tune.tuner import Outcome
-from acugen.tune.usage import Monitor
+from acugen.tune.tuner import FILE_NAME, Journal, Outcome
 from acugen.tune.verdict import judge
 from tests.tune.figures import MIB, trial
 

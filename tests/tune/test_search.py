@@ -4,7 +4,7 @@ import itertools
 import pytest
 
 from acugen.tune.search import next_concurrency, next_setting, ranked, rematch_levels
-from acugen.tune.settings import Setting, Space
+from acugen.tune.space import Setting, Space
 from acugen.tune.trials import Goal, Trial
 from acugen.tune.verdict import judge
 from tests.tune.figures import MIB, point, trial

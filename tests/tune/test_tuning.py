@@ -8,18 +8,17 @@ import subprocess
 import onnx
 import pytest
 
-from acugen.bench.load.fleet import Fleet
-from acugen.bench.measuring import Pace
-from acugen.bench.workload import Choices
+from acugen.bench.load.pool import GeneratorPool
+from acugen.bench.measure import Pace
+from acugen.bench.workload import WorkloadOptions
 from acugen.errors import Diagnostic
 from acugen.runtime.arguments import BadArgument
 from acugen.serve.settings import read_tuned
 from acugen.triton.config import read_config
-from acugen.tune.model_file import ModelFile
-from acugen.tune.repository_model import RepositoryModel, configured
-from acugen.tune.rig import OutOfTime, Rig, Terms
+from acugen.tune.harness import Harness, OutOfTime, TuneOptions
 from acugen.tune.search import in_turn
-from acugen.tune.settings import Setting
+from acugen.tune.space import Setting
+from acugen.tune.subjects import ModelFile, RepositoryModel, configured
 from tests.support import ACUGEN, acugen, write_model
 
 FUSSY = """
@@ -54,7 +53,7 @@ def one_core():
 
 @pytest.fixture(scope="module")
 def fleet():
-    with Fleet(1) as started:
+    with GeneratorPool(1) as started:
         yield started
 
 
@@ -112,7 +111,11 @@ def test_settings_that_would_change_the_answers_are_rejected(tmp_path, fleet):
     graph = write_graph(
         tmp_path / "graph.onnx", "c = Constant <value = float {7.7777}> () z = Mul(x, c) y = Softmax <axis = 0> (z)"
     )
-    rig = Rig(ModelFile(graph), Terms(Choices(shapes={"x": ((2, 2), (4, 4))}), allows_fp16=True, tolerance=1e-6), fleet)
+    rig = Harness(
+        ModelFile(graph),
+        TuneOptions(WorkloadOptions(shapes={"x": ((2, 2), (4, 4))}), allows_fp16=True, tolerance=1e-6),
+        fleet,
+    )
     assert "cannot be batched" in briefly(rig, Setting(batch=8)).rejection
     assert "over --tolerance 1e-06" in briefly(rig, Setting(precision="fp16")).rejection
     rig.deadline = 0
@@ -122,13 +125,15 @@ def test_settings_that_would_change_the_answers_are_rejected(tmp_path, fleet):
 
 @pytest.mark.slow
 def test_a_repository_is_tried_without_being_touched(repository, fleet):
-    rig = Rig(RepositoryModel(repository, "sine", apply=False), Terms(Choices(), over_grpc=True), fleet)
+    rig = Harness(
+        RepositoryModel(repository, "sine", apply=False), TuneOptions(WorkloadOptions(), over_grpc=True), fleet
+    )
     assert rig.space.values["batch"] == [32, 128, 16]
     (point,) = briefly(rig, Setting(batch=32, batch_wait=0.02)).points
     assert point.result.latency_ms["p50"] > 10  # four callers never fill the batch, so each run waits
     assert (repository / "sine/config.pbtxt").read_bytes() == CONFIG
     with pytest.raises(Diagnostic, match=r"models.broken"):
-        Rig(RepositoryModel(repository, "broken", apply=False), Terms(Choices()), fleet)
+        Harness(RepositoryModel(repository, "broken", apply=False), TuneOptions(WorkloadOptions()), fleet)
 
 
 def test_only_apply_replaces_a_config_and_the_old_one_is_kept(repository, tmp_path):

@@ -1,9 +1,14 @@
-"""What the generator is asked to send, and the connection that sends it."""
+"""What the generator is asked to send, the channel that sends it, and what became of the calls."""
 
+import re
+from array import array
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, Self
 
 from acugen.wire.errors import Error
+
+_TIMING = re.compile(rb"queue;dur=([0-9]+\.?[0-9]*), compute;dur=([0-9]+\.?[0-9]*)")
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,7 @@ class NoConnection(Failed):
     """Nothing answers at the address, or it went away."""
 
 
-class Line(Protocol):
+class Channel(Protocol):
     """One connection, with one call at a time. It opens itself, and opens again after a failure."""
 
     timing: bytes  # the Server-Timing of the last answer, if it had one
@@ -69,12 +74,48 @@ class Line(Protocol):
     async def close(self) -> None: ...
 
 
-def open_line(address: Address, requests: tuple[Request, ...]) -> Line:
-    """Each protocol's library is imported only if it is used."""
-    if address.is_grpc:
-        from acugen.bench.load.over_grpc import GrpcLine
+@dataclass(frozen=True)
+class ServerTimes:
+    """The seconds that some calls spent in the server, all together."""
 
-        return GrpcLine(address, requests)
-    from acugen.bench.load.over_http import HttpLine
+    calls: int = 0
+    queue: float = 0
+    compute: float = 0
 
-    return HttpLine(address, requests)
+    def __add__(self, other: Self) -> "ServerTimes":
+        return ServerTimes(self.calls + other.calls, self.queue + other.queue, self.compute + other.compute)
+
+    def __sub__(self, other: Self) -> "ServerTimes":
+        return ServerTimes(self.calls - other.calls, self.queue - other.queue, self.compute - other.compute)
+
+    @classmethod
+    def from_headers(cls, timings: list[bytes]) -> Self:
+        found = _TIMING.findall(b"\n".join(timings))
+        queue, compute = (sum(float(pair[side]) for pair in found) / 1000 for side in (0, 1))
+        return cls(len(found), queue, compute)
+
+
+@dataclass
+class Tally:
+    latencies: "array[float]" = field(default_factory=lambda: array("d"))  # of the good answers alone
+    errors: Counter[str] = field(default_factory=Counter)
+    error_details: dict[str, str] = field(default_factory=dict)  # one for each cause
+    last_end: float = 0  # by `time.perf_counter`, which all processes share
+    lateness: float = 0  # the seconds by which the generator itself missed the calls' times, all together
+    server: ServerTimes = field(default_factory=ServerTimes)
+
+    @property
+    def ended(self) -> int:
+        return len(self.latencies) + self.errors.total()
+
+    def count_failure(self, failure: Failed) -> None:
+        self.errors[failure.cause] += 1
+        self.error_details.setdefault(failure.cause, failure.detail)
+
+    def add(self, other: Self) -> None:
+        self.latencies += other.latencies
+        self.errors += other.errors
+        self.error_details = other.error_details | self.error_details
+        self.last_end = max(self.last_end, other.last_end)
+        self.lateness += other.lateness
+        self.server += other.server

@@ -13,8 +13,7 @@ from collections.abc import Coroutine
 from time import perf_counter, process_time
 from typing import Any
 
-from acugen.bench.load.calls import Address, Failed, Line, Load, NoConnection, Request, open_line
-from acugen.bench.load.tally import ServerTimes, Tally
+from acugen.bench.load.calls import Address, Channel, Failed, Load, NoConnection, Request, ServerTimes, Tally
 
 _RECONNECT_SECONDS = 0.01
 _DRAIN_SECONDS = 2.0
@@ -24,7 +23,7 @@ class Generator:
     def __init__(self) -> None:
         self._tally = Tally()
         self._timings: list[bytes] = []
-        self._lines: list[Line] = []
+        self._lines: list[Channel] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._is_running = False
 
@@ -34,7 +33,7 @@ class Generator:
         numbers = iter(range(len(requests)))
 
         async def call() -> None:
-            line = open_line(address, requests)
+            line = open_channel(address, requests)
             try:
                 for number in numbers:
                     answers[number] = await line.send(number)
@@ -72,16 +71,16 @@ class Generator:
         while self._lines:
             await self._lines.pop().close()
 
-    async def _keep_calling(self, line: Line) -> None:
+    async def _keep_calling(self, line: Channel) -> None:
         while self._is_running:
             await self._call(line, perf_counter())
 
     async def _keep_time(self, load: Load, begin: float) -> None:
         """Latency counts from when a call was due, so a server that stalls cannot hide it by holding the calls up."""
-        idle: asyncio.LifoQueue[Line] = asyncio.LifoQueue()
+        idle: asyncio.LifoQueue[Channel] = asyncio.LifoQueue()
         held_until = 0.0
 
-        async def call(line: Line, due: float) -> None:
+        async def call(line: Channel, due: float) -> None:
             self._tally.lateness += perf_counter() - max(due, held_until)
             await self._call(line, due)
             idle.put_nowait(line)
@@ -100,7 +99,7 @@ class Generator:
                 held_until = perf_counter()  # by the server, so this is no lateness of ours
             self._spawn(call(line, due))
 
-    async def _call(self, line: Line, began: float) -> None:
+    async def _call(self, line: Channel, began: float) -> None:
         try:
             await line.send(next(self._numbers))
         except Failed as failure:
@@ -113,8 +112,8 @@ class Generator:
             self._tally.latencies.append(now - began)
             self._timings.append(line.timing)
 
-    def _open(self) -> Line:
-        self._lines.append(open_line(self._address, self._requests))
+    def _open(self) -> Channel:
+        self._lines.append(open_channel(self._address, self._requests))
         return self._lines[-1]
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
@@ -150,3 +149,14 @@ def main() -> None:
     gc.freeze()  # a collection's pause would count as latency
     with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(_PunctualSelector())) as runner:
         runner.run(_obey())
+
+
+def open_channel(address: Address, requests: tuple[Request, ...]) -> Channel:
+    """Each protocol's library is imported only if it is used."""
+    if address.is_grpc:
+        from acugen.bench.load.over_grpc import GrpcChannel
+
+        return GrpcChannel(address, requests)
+    from acugen.bench.load.over_http import HttpChannel
+
+    return HttpChannel(address, requests)

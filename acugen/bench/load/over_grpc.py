@@ -15,7 +15,7 @@ _OPTIONS = (
 )
 
 
-class GrpcLine:
+class GrpcChannel:
     timing = b""
 
     def __init__(self, address: Address, requests: tuple[Request, ...]) -> None:

@@ -17,7 +17,7 @@ _LARGE = 2**16
 _BUFFER = memoryview(bytearray(2**18))
 
 
-class HttpLine:
+class HttpChannel:
     def __init__(self, address: Address, requests: tuple[Request, ...]) -> None:
         self.timing = b""
         self._address = address

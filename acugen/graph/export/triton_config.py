@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from acugen.graph.ports import Port, Signature
+from acugen.graph.reading import GraphSignature, TensorInfo
 from acugen.triton.config import ModelConfig, backend_named, model_dims
 
 LABELS = "labels.txt"
 MAX_BATCH_SIZE = 64
 
 
-def config_for(name: str, signature: Signature, labels: int, *, can_batch: bool) -> Any:
+def config_for(name: str, signature: GraphSignature, labels: int, *, can_batch: bool) -> Any:
     can_batch = can_batch and all(map(_has_rows, signature.inputs))  # Triton batches every input or none
     config = ModelConfig(name=name, platform="onnxruntime_onnx")
     if can_batch:
@@ -27,7 +27,7 @@ def config_for(name: str, signature: Signature, labels: int, *, can_batch: bool)
     return config
 
 
-def misfit(config: Any, signature: Signature, batch_hazard: str) -> str:
+def misfit(config: Any, signature: GraphSignature, batch_hazard: str) -> str:
     """Why a config cannot serve this graph; empty if it can."""
     if backend_named(config) not in ("", "onnxruntime"):
         return f"it is for {backend_named(config)}, not for ONNX"
@@ -46,20 +46,20 @@ def misfit(config: Any, signature: Signature, batch_hazard: str) -> str:
     return ""
 
 
-def _fits(entry: Any, port: Port, *, is_batched: bool) -> bool:
+def _fits(entry: Any, port: TensorInfo, *, is_batched: bool) -> bool:
     wanted = [-1] * is_batched + model_dims(entry)
     dims = _dims(port)
     is_same_type = entry.data_type in (0, type(entry)(data_type=_data_type(port)).data_type)
     return is_same_type and len(dims) == len(wanted) and all(a in (-1, b) for a, b in zip(dims, wanted, strict=True))
 
 
-def _has_rows(port: Port) -> bool:
+def _has_rows(port: TensorInfo) -> bool:
     return _dims(port)[:1] == [-1]
 
 
-def _dims(port: Port) -> list[int]:
+def _dims(port: TensorInfo) -> list[int]:
     return [size if isinstance(size, int) else -1 for size in port.shape or ()]
 
 
-def _data_type(port: Port) -> str:
+def _data_type(port: TensorInfo) -> str:
     return f"TYPE_{port.type.upper().replace('FLOAT', 'FP')}"

@@ -13,24 +13,21 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
 from acugen.bench import files
-from acugen.bench.load.fleet import Fleet
-from acugen.bench.results import figure
+from acugen.bench.load.pool import GeneratorPool
+from acugen.bench.measure import figure
 from acugen.cli.common import say, warn
 from acugen.errors import Diagnostic
 from acugen.runtime.arguments import BadArgument
 from acugen.triton.layout import is_repository
 from acugen.tune import report
-from acugen.tune.model_file import ModelFile
-from acugen.tune.repository_model import RepositoryModel
-from acugen.tune.rig import Rig, Terms
-from acugen.tune.subjects import Subject
+from acugen.tune.harness import Harness, TuneOptions, read_gpus
+from acugen.tune.subjects import ModelFile, RepositoryModel, Subject
 from acugen.tune.trials import Goal, Trial, size
 from acugen.tune.tuner import Outcome, Tuner
-from acugen.tune.usage import read_gpus
 
 
 @dataclass(frozen=True)
-class Plan:
+class TunePlan:
     goal: Goal
     began: float  # by `time.monotonic`
     budget: float
@@ -50,10 +47,10 @@ def open_subject(path: Path, model: str | None, apply: bool) -> Subject:
     return ModelFile(path)
 
 
-def run(subject: Subject, terms: Terms, plan: Plan, out: Path) -> None:
-    with Fleet(plan.processes) as fleet, _progress(plan) as (announce, show):
+def run(subject: Subject, terms: TuneOptions, plan: TunePlan, out: Path) -> None:
+    with GeneratorPool(plan.processes) as fleet, _progress(plan) as (announce, show):
         announce(f"Loading {subject.name}")
-        rig = Rig(subject, terms, fleet)
+        rig = Harness(subject, terms, fleet)
         _check(rig, plan.goal)
         subject.check_out(out)
         files.make_folder(out)
@@ -76,7 +73,7 @@ def run(subject: Subject, terms: Terms, plan: Plan, out: Path) -> None:
     _conclude(outcome, subject, plan, out)
 
 
-def _check(rig: Rig, goal: Goal) -> None:
+def _check(rig: Harness, goal: Goal) -> None:
     if goal.max_gpu_memory and not rig.gpus:
         raise BadArgument("--max-gpu-memory needs a model on a GPU; if it uses one without ONNX Runtime, give --gpus")
     if goal.max_gpu_memory and not read_gpus(rig.gpus):
@@ -86,7 +83,7 @@ def _check(rig: Rig, goal: Goal) -> None:
         warn(f"the model's answers differ from call to call, so no setting's can be checked{fp16}")
 
 
-def _conclude(outcome: Outcome, subject: Subject, plan: Plan, out: Path) -> None:
+def _conclude(outcome: Outcome, subject: Subject, plan: TunePlan, out: Path) -> None:
     verdict, page = outcome.verdict, out / report.FILE_NAME
     kept = subject.keep(verdict.chosen, out) if verdict.chosen else "No settings were written."
     if plan.as_json:
@@ -116,7 +113,7 @@ def _line(trial: Trial, goal: Goal) -> str:
 
 
 @contextlib.contextmanager
-def _progress(plan: Plan) -> Iterator[tuple[Callable[[str], None], Callable[[str], None]]]:
+def _progress(plan: TunePlan) -> Iterator[tuple[Callable[[str], None], Callable[[str], None]]]:
     """On standard error: one function names what is under way, and one prints a line that stays."""
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     stage = TextColumn(f"of {plan.budget:g} s: {{task.description}}", markup=False, table_column=Column(ratio=1))

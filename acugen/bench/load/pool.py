@@ -8,8 +8,7 @@ from time import perf_counter
 from typing import Any, Self
 
 from acugen.bench import children
-from acugen.bench.load.calls import Address, Failed, Load, Request
-from acugen.bench.load.tally import Tally
+from acugen.bench.load.calls import Address, Failed, Load, Request, Tally
 from acugen.errors import Diagnostic
 from acugen.inference.placement import usable_cores
 
@@ -17,7 +16,7 @@ MAX_UNDER_WAY = 256  # at a fixed rate; further calls wait their turn, with thei
 _CORES_FOR_EACH, _MOST_BY_DEFAULT = 4, 16
 
 
-class Fleet:
+class GeneratorPool:
     def __init__(self, processes: int | None = None) -> None:
         count = processes or min(max(usable_cores() // _CORES_FOR_EACH, 1), _MOST_BY_DEFAULT)
         self._all = [_Process() for _ in range(count)]

@@ -33,10 +33,10 @@ def export(
         tolerance: The most that any number in an output may differ from PyTorch's.
     """
     require_exporter()
-    from acugen.graph.conversion import Options, convert
+    from acugen.graph.export.conversion import ExportOptions, convert
     from acugen.graph.files import staged
 
-    options = Options([outputs] if isinstance(outputs, str) else outputs, free_axes or {}, opset, tolerance)
+    options = ExportOptions([outputs] if isinstance(outputs, str) else outputs, free_axes or {}, opset, tolerance)
     with staged(Path(path)) as draft:
         return convert(module, example_inputs, draft, options).largest_difference
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 
 from acugen.errors import ModelError
-from acugen.graph.network import Network, Tensors
+from acugen.graph.export.network import Network, Tensors
 
 BATCH = "batch"
 _PICTURE_AXES = {4: ("channels", "height", "width"), 5: ("channels", "depth", "height", "width")}

@@ -1,23 +1,23 @@
 """`acugen optimize`: a faster or smaller graph, written only if its answers stay close to the original's."""
 
 import random
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import onnx
+from onnxruntime import quantization
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 from acugen.errors import BuildError, ModelError
-from acugen.graph.comparing import Deviation, deviations, milliseconds
+from acugen.graph.compare import Deviation, deviations, milliseconds
 from acugen.graph.files import staged
-from acugen.graph.ports import Port, Signature, spell_shapes
-from acugen.graph.quantizing import WEIGHTS, in_int8
-from acugen.graph.quiet import cause_of, cpu_session, hushed
-from acugen.graph.reading import external_file, external_files, read_graph
+from acugen.graph.quiet import cause_of, cpu_session, hushed, muted
+from acugen.graph.reading import GraphSignature, TensorInfo, external_file, external_files, read_graph, spell_shapes
 from acugen.graph.samples import accepted_feeds, read_samples
-from acugen.inference.onnx_file import uses_half_floats, without_weights_as_inputs
+from acugen.inference.onnx_file import count_operators, read_onnx, uses_half_floats, without_weights_as_inputs
 from acugen.inference.prepare import Graph, folded, in_fp16
 from acugen.inference.trials import Feed
 
@@ -28,6 +28,16 @@ MAX_BYTES = 2_000_000_000  # protobuf's limit for one file, less some room
 _MADE_UP = 8
 _HELD_OUT = 4  # one sample in this many
 
+# The faster, then the more exact. Not signed 8-bit ones: their sums saturate on x86 processors that lack VNNI, so an
+# error measured here would not hold there.
+WEIGHTS = {
+    "7-bit": {"weight_type": quantization.QuantType.QInt8, "reduce_range": True},
+    "unsigned 8-bit": {"weight_type": quantization.QuantType.QUInt8},
+}
+_PER_CHANNEL_OPSET = 13
+# Not Conv: ConvInteger is slower than what it replaces.
+_DYNAMIC = ["MatMul", "Gemm", "Gather", "LSTM", "Attention"]
+
 
 @dataclass(frozen=True)
 class Figures:
@@ -36,7 +46,7 @@ class Figures:
 
 
 @dataclass(frozen=True)
-class Report:
+class OptimizeReport:
     step: Step
     weights: str | None
     calibration_samples: int
@@ -56,9 +66,9 @@ class Report:
         return self.worst.error <= self.tolerance
 
 
-def optimize(
+def optimize_graph(
     path: Path, out: Path, step: Step, *, data: Path | None, calibration: Path | None, tolerance: float | None
-) -> Report:
+) -> OptimizeReport:
     """Writes `out` if the report has passed."""
     model = read_graph(path)
     files = [path, *(external_file(path, name) for name in external_files(path))]
@@ -66,14 +76,14 @@ def optimize(
         raise ModelError("a model of over 2 GB cannot be optimized", "Serve it as it is.", str(path))
     if out.exists() and any(map(out.samefile, files)):
         raise BuildError("this is the original, which would be lost", "Choose another --out.", str(out))
-    inputs = Signature.of(model).inputs
+    inputs = GraphSignature.of(model).inputs
     with hushed(), staged(out) as draft:
         original = cpu_session(Graph(path))
         calibrate_on, compare_on = _samples(original, inputs, data, calibration)
         allowed, reports = TOLERANCES[step] if tolerance is None else tolerance, []
         for weights, content in _candidates(Graph(path, _in_one_piece(model, path)), step, calibrate_on):
             outputs, (before, after) = _compare(original, Graph(out, content), compare_on)
-            report = Report(
+            report = OptimizeReport(
                 step=step,
                 weights=weights,
                 calibration_samples=len(calibrate_on),
@@ -97,7 +107,7 @@ def _candidates(graph: Graph, step: Step, calibration: list[Feed]) -> Iterator[t
     content = prepared.content
     assert content
     if step == "int8":
-        yield from ((weights, in_int8(content, calibration, weights)) for weights in WEIGHTS)
+        yield from ((weights, _in_int8(content, calibration, weights)) for weights in WEIGHTS)
     else:
         yield None, _in_fp16(prepared) if step == "fp16" else content
 
@@ -129,7 +139,7 @@ def _in_one_piece(model: onnx.ModelProto, path: Path) -> bytes:
 
 
 def _samples(
-    session: Any, inputs: list[Port], data: Path | None, calibration: Path | None
+    session: Any, inputs: list[TensorInfo], data: Path | None, calibration: Path | None
 ) -> tuple[list[Feed], list[Feed]]:
     """To calibrate on, and to compare on. No sample is in both."""
     if not (data or calibration):
@@ -146,7 +156,7 @@ def _samples(
     return list(known.values()), [feed for key, feed in unseen.items() if key not in known]
 
 
-def _usable(session: Any, inputs: list[Port], source: Path) -> dict[bytes, Feed]:
+def _usable(session: Any, inputs: list[TensorInfo], source: Path) -> dict[bytes, Feed]:
     samples = read_samples(source, inputs)
     for shapes, feed in {spell_shapes(feed): feed for feed in samples.values()}.items():
         try:
@@ -155,3 +165,41 @@ def _usable(session: Any, inputs: list[Port], source: Path) -> dict[bytes, Feed]
             problem = f"the original fails on the sample {shapes}: {cause_of(error)}"
             raise ModelError(problem, "Give inputs that it accepts.", str(source)) from None
     return samples
+
+
+class _CalibrationReader(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, feeds: Sequence[Feed]) -> None:
+        self._feeds = iter(feeds)
+
+    def get_next(self) -> Feed | None:
+        return next(self._feeds, None)
+
+
+def _in_int8(content: bytes, calibration: Sequence[Feed], weights: str) -> bytes:
+    """Static with calibration data, dynamic without."""
+    options = {"per_channel": True, **WEIGHTS[weights]}
+    with tempfile.TemporaryDirectory(prefix="acugen-") as scratch, muted():
+        source, target = Path(scratch, "float.onnx"), Path(scratch, "int8.onnx")
+        try:
+            source.write_bytes(_upgraded(content))
+            if calibration:
+                activations = quantization.QuantType.QUInt8
+                quantization.quantize_static(
+                    source, target, _CalibrationReader(calibration), activation_type=activations, **options
+                )
+            else:
+                quantization.quantize_dynamic(source, target, _DYNAMIC, **options)
+        except Exception as error:  # onnx's and the quantiser's errors share no other base class
+            raise ModelError(f"the graph cannot be quantised: {cause_of(error)}", "Try --fp16.") from None
+        quantised = target.read_bytes()
+    if not any("uantize" in name for name in count_operators(quantised) - count_operators(content)):
+        remedy = "" if calibration else "Convolutions need --calibration."
+        raise ModelError("the graph has no float32 weights that can be quantised this way", remedy)
+    return quantised
+
+
+def _upgraded(content: bytes) -> bytes:
+    if read_onnx(content).opsets.get("ai.onnx", _PER_CHANNEL_OPSET) >= _PER_CHANNEL_OPSET:
+        return content
+    model = onnx.version_converter.convert_version(onnx.load_model_from_string(content), _PER_CHANNEL_OPSET)
+    return bytes(model.SerializeToString())

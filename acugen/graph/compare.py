@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acugen.graph.differences import largest_difference
 from acugen.inference.trials import Feed
 
 _FEWEST_RUNS, _MOST_RUNS, _SECONDS = 5, 500, 1
@@ -81,3 +80,10 @@ def _as_array(output: Any) -> NDArray[Any]:
     if output and isinstance(output[0], dict):  # scores by class, from ZipMap
         return np.array([[*row.values()] for row in output])
     return np.concatenate([each.ravel() for each in output or [np.empty(0)]])
+
+
+def largest_difference(expected: NDArray[Any], actual: NDArray[Any]) -> float:
+    """Infinite where just one of the two is not a finite number."""
+    differs = (expected != actual) & ~(np.isnan(expected) & np.isnan(actual))
+    gaps = np.abs(expected[differs].astype(np.float64) - actual[differs].astype(np.float64))
+    return float(np.where(np.isnan(gaps), np.inf, gaps).max(initial=0))

@@ -14,12 +14,11 @@ import torch
 from acugen.common.files import is_onnx
 from acugen.common.kinds import is_weights
 from acugen.errors import ModelError
-from acugen.graph.checkpoints import load_weights, read_saved
+from acugen.graph.export.checkpoints import load_weights, read_saved
+from acugen.graph.export.hugging_face import Pretrained, SpecialTokens
+from acugen.graph.export.network import Tensors, unwrapped
 from acugen.graph.files import require_file
-from acugen.graph.hugging_face import SpecialTokens
-from acugen.graph.network import Tensors, unwrapped
 from acugen.graph.notation import InputSpec
-from acugen.graph.pretrained import Pretrained
 from acugen.graph.quiet import hushed
 from acugen.runtime.scripts import explained, run_script
 

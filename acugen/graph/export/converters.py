@@ -11,8 +11,8 @@ import torch
 from onnx_ir.passes.common import NameFixPass
 
 from acugen.errors import ModelError
-from acugen.graph.axes import Variations
-from acugen.graph.network import Network
+from acugen.graph.export.axes import Variations
+from acugen.graph.export.network import Network
 from acugen.graph.quiet import muted
 from acugen.schema.signatures import is_library
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from acugen.errors import BuildError
-from acugen.graph.configs import LABELS, config_for, misfit
-from acugen.graph.conversion import Exported
+from acugen.graph.export.conversion import Exported
+from acugen.graph.export.triton_config import LABELS, config_for, misfit
 from acugen.graph.files import scratch_beside, staged
 from acugen.graph.quiet import cpu_session
 from acugen.inference.batch_safety import batch_hazard
