@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 from unittest import mock
 
 import hypothesis
@@ -16,8 +17,8 @@ hypothesis.settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """One process takes a whole file, or all the tests of images, so that costly fixtures are made once."""
     for item in items:
-        folder, file = item.path.parent.name, item.path.stem
-        item.add_marker(pytest.mark.xdist_group(folder if folder == "image" else f"{folder}.{file}"))
+        parts = item.path.relative_to(Path(__file__).parent).with_suffix("").parts
+        item.add_marker(pytest.mark.xdist_group("image" if parts[0] == "image" else ".".join(parts)))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -26,8 +26,8 @@ import numpy as np
 
 from tests.hub.support import RunningHub
 from tests.release import surface
-from tests.repository.models import add_model, save_graph, times
 from tests.support import ROOT, acugen, generate
+from tests.triton.models import add_model, save_graph, times
 
 MODEL = '''\
 """Small sums."""

@@ -12,8 +12,8 @@ from google.protobuf import descriptor_pb2
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from tests.hub.support import OFFLINE, RunningHub, digest
-from tests.repository.models import tensor
 from tests.support import PATIENCE, running, serving
+from tests.triton.models import tensor
 
 KEY = "a-key"
 WITH_KEY = {"Authorization": f"Bearer {KEY}"}

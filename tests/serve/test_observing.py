@@ -12,9 +12,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import acugen
 from tests.graphs import save, tensor
-from tests.repository import models
+from tests.serve.triton.conftest import infer
 from tests.support import PATIENCE, serving, write_model
-from tests.v2.conftest import infer
+from tests.triton import models
 
 
 def samples(server):

@@ -7,8 +7,8 @@ import pytest
 from acugen.image.archive import read_archive
 from acugen.image.cache import Cache
 from acugen.image.plan import Platform
-from tests.playground.conftest import QUIET
-from tests.playground.visitor import Visitor
+from tests.serve.playground.conftest import QUIET
+from tests.serve.playground.visitor import Visitor
 from tests.support import PATIENCE, library, program
 
 

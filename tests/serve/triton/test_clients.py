@@ -13,8 +13,8 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 
 from acugen.triton.service_proto import SERVICE
 from acugen.triton.tensors import DTYPES
+from tests.serve.triton.conftest import TYPES, client_input, grpc_client
 from tests.support import PATIENCE, library, program
-from tests.v2.conftest import TYPES, client_input, grpc_client
 
 ROWS = np.array([[1, 3], [4, 2]], np.float32)
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.playground.visitor import KEY, Visitor
+from tests.serve.playground.visitor import KEY, Visitor
 from tests.support import PATIENCE, ROOT, library, program, serving
 
 ZOO = Path(__file__).with_name("zoo.py")

@@ -16,9 +16,9 @@ from acugen.image.cache import Cache
 from acugen.image.plan import Platform
 from acugen.image.registry.credentials import Login, stored_login
 from acugen.image.registry.transfer import PullError, current_digest, pull, push
-from tests.image.gate import Gate, gate_before
 from tests.image.harness import registry
 from tests.image.miniatures import Transcript, python_layer, saved_image, write_files
+from tests.image.registry.gate import Gate, gate_before
 
 AUTH = base64.b64encode(b"tester:secret").decode()
 HELPER = """#!/bin/sh

@@ -57,7 +57,7 @@ def test_resnet18_keeps_its_answers_and_its_odd_names(cli):
     names = ["--input", "input.1:1x3x224x224", "--output", "1345"]
     cli("export", f"{definition}:ResNet18", "--weights", weights, *names, "--repository", "models")
 
-    network = library("tests.graph.resnet").ResNet18().eval()
+    network = library("tests.graph.export.resnet").ResNet18().eval()
     network.load_state_dict(library("safetensors.torch").load_file(weights))
     cat = (np.asarray(Image.open(CAT).resize((224, 224))) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     pictures = np.float32([cat, cat[:, ::-1]]).transpose(0, 3, 1, 2)

@@ -14,8 +14,8 @@ from acugen.triton.loading import load
 from acugen.triton.plans import LoadPlan, find_models, read_plan
 from acugen.triton.statistics import Statistics
 from acugen.triton.tensors import from_bf16, to_bf16
-from tests.repository.models import DOUBLE, add_model
 from tests.support import PATIENCE, library
+from tests.triton.models import DOUBLE, add_model
 
 ROW = np.array([[1, 2]], np.float32)
 BATCHING = "max_batch_size: 4 dynamic_batching { max_queue_delay_microseconds: 10000000 }"

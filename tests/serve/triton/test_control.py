@@ -12,9 +12,9 @@ import pytest
 
 from acugen.serve.settings import BadSetting
 from acugen.serve.triton.options import read_command_line
-from tests.repository.models import add_model, tensor, times
+from tests.serve.triton.conftest import grpc_client, infer, post
 from tests.support import PATIENCE, acugen, running, serving
-from tests.v2.conftest import grpc_client, infer, post
+from tests.triton.models import add_model, tensor, times
 
 X = tensor("x", [1, 1])
 TRITONSERVER = [

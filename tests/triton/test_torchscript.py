@@ -7,9 +7,9 @@ import requests
 
 from acugen.errors import ModelError
 from acugen.wire.errors import BadInput
-from tests.repository.models import add_model, tensor
-from tests.repository.test_loading import BATCHING, ROW, loaded, run, together
 from tests.support import library, serving
+from tests.triton.models import add_model, tensor
+from tests.triton.test_loading import BATCHING, ROW, loaded, run, together
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 PAIR = "def forward(self, a, b):\n  return a - b, a + b"

@@ -18,10 +18,10 @@ from acugen.triton.statistics import Statistics
 from acugen.triton.tensors import DTYPES
 from acugen.wire.codecs.base import Mismatch
 from tests import graphs
-from tests.repository.models import tensor
+from tests.serve.triton.conftest import client_input, grpc_client, infer
 from tests.signatures import KINDS, canonical, echo_source
 from tests.support import ARRAYS, PATIENCE, PRELUDE, library, local_model, serving, write_model
-from tests.v2.conftest import client_input, grpc_client, infer
+from tests.triton.models import tensor
 
 SOURCE = """
 class Box(NamedTuple):

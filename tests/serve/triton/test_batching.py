@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.repository.models import add_model, tensor
+from tests.serve.triton.conftest import client_input, grpc_client, infer
 from tests.support import PATIENCE, library, serving
-from tests.v2.conftest import client_input, grpc_client, infer
+from tests.triton.models import add_model, tensor
 
 LOOK_UP = "(int64[n,1] x) => (int64[n,1] y) <int64[3] table = {10, 11, 12}> { y = Gather(table, x) }"
 # A wait that only ends when the batch fills, so that what is merged does not depend on timing.

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from acugen.serve import playground
-from tests.playground.visitor import KEY
+from tests.serve.playground.visitor import KEY
 from tests.support import serving, write_model
 
 BROWSER = {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"}

@@ -1,8 +1,8 @@
 import pytest
 import requests
 
-from tests.repository.models import add_model, times
 from tests.support import PATIENCE, library, serving
+from tests.triton.models import add_model, times
 
 TYPES = {
     **{name.upper(): name for name in ("bool", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))},

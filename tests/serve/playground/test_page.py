@@ -6,7 +6,7 @@ import pytest
 import requests
 from PIL import Image
 
-from tests.playground.visitor import CAT, KEY
+from tests.serve.playground.visitor import CAT, KEY
 
 pytestmark = pytest.mark.slow
 

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 from PIL import Image, ImageOps
 
-from tests.playground.visitor import CAT, KEY
+from tests.serve.playground.visitor import CAT, KEY
 from tests.support import program, serving, write_model
 
 pytestmark = pytest.mark.slow

@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from acugen.wire.media import METRICS_RPC
-from tests.repository.models import tensor
-from tests.v2.conftest import infer, post
+from tests.serve.triton.conftest import infer, post
+from tests.triton.models import tensor
 
 X = tensor("x", [1, 3])
 LENGTH = "Inference-Header-Content-Length"
