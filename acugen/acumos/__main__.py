@@ -4,7 +4,7 @@ import os
 import runpy
 import sys
 
-from acugen.common.files import locate
+from acugen.common.kinds import locate
 from acugen.errors import Diagnostic
 from acugen.runtime.scripts import alias_acumos
 

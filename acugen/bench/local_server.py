@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Self
 
-from acugen.bench import children
+from acugen.common.processes import child_command
 from acugen.errors import Diagnostic
 from acugen.serve.access import KEYS_VARIABLE
 from acugen.serve.settings import option_name, variable_name
@@ -40,7 +40,7 @@ class LocalServer:
         watch: Callable[[], None] = lambda: None,
     ) -> None:
         flags = (f"{option_name(name)}={value}" for name, value in {**_OWN, **(options or {})}.items())
-        self._command = children.command("acugen.__main__", "serve", *flags, "--", str(model))
+        self._command = child_command("acugen.__main__", "serve", *flags, "--", str(model))
         inherited = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
         self._environment = inherited | dict(variables or {})
         self._watch = watch

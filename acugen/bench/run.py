@@ -12,7 +12,6 @@ from typing import Any
 
 import typer
 
-from acugen.bench import files
 from acugen.bench.load.calls import Load
 from acugen.bench.load.pool import GeneratorPool
 from acugen.bench.local_server import LocalServer
@@ -20,6 +19,7 @@ from acugen.bench.measure import Meter, Pace, Result, figure, percentiles
 from acugen.bench.targets import Target, local_target, remote_target, workload_for
 from acugen.bench.workload import Workload, WorkloadOptions
 from acugen.cli.common import say, warn
+from acugen.common import files
 from acugen.errors import Diagnostic, require_extra
 
 _PLOT_KINDS = (".png", ".svg", ".pdf")

@@ -25,7 +25,7 @@ from acugen.bench.workload import (
     the_one,
     with_rows,
 )
-from acugen.common.files import decode_text
+from acugen.common.text import decode_text
 from acugen.errors import Diagnostic
 from acugen.runtime.arguments import NPY, BadArgument, split_pairs, text_or_file
 from acugen.triton.definitions import message_class

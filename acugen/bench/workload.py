@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acugen.bench.load.calls import Request, ServerTimes
-from acugen.common.files import decode_text
+from acugen.common.text import decode_text
 from acugen.errors import Diagnostic
 from acugen.inference.placement import Ranges
 from acugen.runtime.arguments import BadArgument

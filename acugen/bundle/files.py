@@ -8,12 +8,12 @@ import site
 import sysconfig
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatch
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path, PurePosixPath
 
 import acugen
 from acugen.bundle.observe import Activity
-from acugen.bundle.output import MANIFEST_NAME
 from acugen.common import kinds
+from acugen.common.files import is_inside
 from acugen.errors import ModelError
 from acugen.inference.onnx_file import OnnxFile, read_onnx
 
@@ -22,8 +22,6 @@ _CLUTTER = (
     *("__pycache__", "*.pyc", ".cache", ".*_cache", ".ipynb_checkpoints", ".DS_Store", "Thumbs.db"),
     *(".git", ".hg", ".svn", "node_modules", "*.acugen.lock", *_INSTALLED_FOLDERS),
 )
-# A folder that holds one of these is an environment, or a service that we generated.
-_FOREIGN_MARKERS = ("pyvenv.cfg", "conda-meta", MANIFEST_NAME)
 _PYTHON_FOLDERS = (
     *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
     *(site.getusersitepackages(), *acugen.__path__),
@@ -85,12 +83,6 @@ class ModelFolder:
         return [name for name in files if is_file(self.path / name) and PurePosixPath(name).match(ending)]
 
 
-def is_inside(relative: str) -> bool:
-    """Whether a path stays within the folder that it is joined to, on any platform."""
-    path = PureWindowsPath(relative)
-    return not path.anchor and ".." not in path.parts
-
-
 def is_part_of_platform(path: Path) -> bool:
     """Whether a file belongs to Python, an installed package or the system, of which an image has its own."""
     if str(path).startswith(_PLATFORM_PREFIXES):
@@ -110,7 +102,7 @@ def is_folder(path: Path) -> bool:
 def _is_clutter(path: Path) -> bool:
     if any(fnmatch(path.name, pattern) for pattern in _CLUTTER):
         return True
-    return any(os.path.lexists(path / marker) for marker in _FOREIGN_MARKERS)
+    return any(os.path.lexists(path / marker) for marker in kinds.FOREIGN_MARKERS)
 
 
 class FileSet:
@@ -205,9 +197,7 @@ class FileSet:
         ]
 
     def choose(self, name: str, location: str) -> None:
-        if kinds.is_lfs_pointer(self._folder.path / name):
-            problem = f"{name} is a Git LFS pointer, not the file that it stands for"
-            raise ModelError(problem, "Install Git LFS, then run `git lfs pull`.", location)
+        kinds.refuse_lfs_pointer(self._folder.path / name, name, location)
         self.chosen.setdefault(name, location)
 
     def _read_onnx(self, name: str) -> OnnxFile:

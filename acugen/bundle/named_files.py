@@ -13,9 +13,10 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path, PureWindowsPath
 
-from acugen.bundle.files import FileSet, ModelFolder, is_file, is_folder, is_inside, is_part_of_platform
+from acugen.bundle.files import FileSet, ModelFolder, is_file, is_folder, is_part_of_platform
 from acugen.bundle.sources import Sources
 from acugen.common import kinds
+from acugen.common.files import is_inside
 from acugen.errors import ModelError
 
 UNKNOWN = "*"

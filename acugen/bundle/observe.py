@@ -14,7 +14,7 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
-import acugen
+from acugen.common.processes import child_command
 from acugen.errors import Diagnostic, ModelError
 from acugen.inference.device import Device, SessionRequest, process
 from acugen.inference.patches import after_import
@@ -22,11 +22,6 @@ from acugen.inference.placement import Placement
 from acugen.runtime.loader import load_model
 from acugen.wire.nodes import Contract
 
-# The child runs the same acugen as we do, even from a checkout, without seeing that checkout's other folders.
-_BOOTSTRAP = (
-    "import sys; sys.path.insert(0, sys.argv.pop()); import acugen; del sys.path[0];"
-    "from acugen.bundle.observe import main; main()"
-)
 _LAST_LINES = 12
 
 
@@ -162,8 +157,7 @@ def observe(model: Path, package: str | None) -> Observation:
     with tempfile.TemporaryDirectory(prefix="acugen-", ignore_cleanup_errors=True) as scratch:
         exchange, log = Path(scratch, "exchange.pickle"), Path(scratch, "log")
         exchange.write_bytes(pickle.dumps((model, package)))
-        command = [sys.executable, "-P", "-X", "faulthandler", "-c", _BOOTSTRAP]
-        command += [str(exchange), str(Path(acugen.__file__).parents[1])]
+        command = child_command(__name__, str(exchange), is_isolated=True)
         # A file, not a pipe, which anything that the model starts would hold open.
         with log.open("wb") as output:
             child = subprocess.run(

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Self
 
+from acugen.common.files import is_inside
+from acugen.common.kinds import MANIFEST_NAME
 from acugen.errors import BuildError
 
-MANIFEST_NAME = ".acugen-files.json"
 _VERSION = 1
 _LARGE_BYTES = 4 << 20
 
@@ -39,7 +40,7 @@ class OutputManifest:
                 raise BuildError("a newer acugen wrote this folder", "Upgrade, or choose another --out.", str(out))
             manifest = cls(dict(stored["files"]), dict(stored["stamps"]))
             for name in manifest.files:
-                require_relative(name)
+                _require_relative(name)
         except (ValueError, KeyError, TypeError) as error:
             raise BuildError(
                 "the list of generated files is damaged", "Delete it and run the command again.", str(path)
@@ -79,11 +80,9 @@ def _is_large(path: Path) -> bool:
     return path.stat().st_size >= _LARGE_BYTES
 
 
-def require_relative(name: str) -> None:
-    """Raise ValueError unless the name stays inside the folder that it is joined to, on any platform."""
-    for path in (PurePosixPath(name), PureWindowsPath(name)):
-        if path.anchor or ".." in path.parts or not path.parts:
-            raise ValueError(f"{name!r} is not a path inside the output folder")
+def _require_relative(name: str) -> None:
+    if not (is_inside(name) and PureWindowsPath(name).parts):
+        raise ValueError(f"{name!r} is not a path inside the output folder")
 
 
 def stamp(path: Path) -> str:
@@ -95,7 +94,7 @@ def stamp(path: Path) -> str:
 def write_output(out: Path, files: Mapping[str, bytes | Path], check: Callable[[Path], None]) -> None:
     """Stage `files` (posix name to content, or to a file to copy), let `check` try them, then move them into `out`."""
     for name in files:
-        require_relative(name)
+        _require_relative(name)
     try:
         _Update(out.resolve(), files).apply(check)
     except OSError as error:

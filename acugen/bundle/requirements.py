@@ -1,6 +1,5 @@
 """The lines of a service's requirements.txt: what was declared, what is imported, and what the server needs."""
 
-import codecs
 import re
 import sys
 import tokenize
@@ -16,6 +15,7 @@ from packaging.utils import canonicalize_name
 
 from acugen.bundle.installed import Environment, Installed, installed, origin_of
 from acugen.bundle.sources import Import
+from acugen.common.text import decode_text
 from acugen.errors import ModelError
 
 _SCRIPT_HEADER = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)+?)# ///[ \t]*$", re.MULTILINE)
@@ -23,13 +23,6 @@ _COMMENT = re.compile(r"(^|\s)#.*")
 _INCLUDE = re.compile(r"(?:-r|--requirement)[\s=]*(.+)")
 _TRAILING_OPTIONS = re.compile(r"\s+--\w.*")
 _EGG_URL = re.compile(r"(?:-e\s+)?(\w+\+\w+://\S+)#egg=([\w.-]+)")
-# UTF-32's mark begins with UTF-16's, so it comes first.
-_MARKED_ENCODINGS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 _SERVER = ("flask", "granian", "grpcio", "grpcio-health-checking", "grpcio-reflection", "prometheus-client", "protobuf")
 _OURS = ("acugen", "acumos", "acumos-model-runner")
@@ -85,7 +78,8 @@ def _from_header(script: Path) -> Iterator[Declared]:
 def _from_listing(path: Path, warnings: list[str], including: tuple[Path, ...] = ()) -> Iterator[Declared]:
     if path.resolve() in including:
         return
-    for number, line in _logical_lines(_decode(path.read_bytes())):
+    # Requirements are ASCII, so a legacy code page can only spoil a comment.
+    for number, line in _logical_lines(decode_text(path.read_bytes(), errors="replace")):
         location = f"{path}:{number}"
         if include := _INCLUDE.fullmatch(line):
             included = path.parent / include[1].strip("\"'")
@@ -102,12 +96,6 @@ def _from_listing(path: Path, warnings: list[str], including: tuple[Path, ...] =
             )
         else:
             yield _parse(_TRAILING_OPTIONS.sub("", line), location)
-
-
-def _decode(content: bytes) -> str:
-    encoding = next((name for mark, name in _MARKED_ENCODINGS.items() if content.startswith(mark)), "utf-8-sig")
-    # Requirements are ASCII, so a legacy code page can only spoil a comment.
-    return content.decode(encoding, errors="replace")
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:

@@ -19,9 +19,10 @@ from acugen.bundle.named_files import UNKNOWN, evaluate_path
 from acugen.bundle.observe import Activity
 from acugen.bundle.output import stamp
 from acugen.bundle.sources import Sources
+from acugen.common.files import replacing
 from acugen.errors import ModelError
 from acugen.image import oci
-from acugen.image.cache import Cache, cache_folder, replacing
+from acugen.image.cache import Cache, cache_folder
 from acugen.inference.onnx_file import FP16_SUFFIX, NOTES_SUFFIX, GraphNotes, checksum, read_onnx
 from acugen.serve.settings import Settings
 

@@ -14,7 +14,7 @@ from acugen.bundle.requirements import RequirementSet, find_declared
 from acugen.bundle.session_graphs import SessionGraphs
 from acugen.bundle.sources import Import, Sources
 from acugen.common import kinds
-from acugen.common.files import is_onnx, locate
+from acugen.common.kinds import is_onnx, locate
 from acugen.errors import BuildError, Diagnostic, ModelError
 from acugen.inference.onnx_file import OnnxFile
 from acugen.serve.settings import Settings, read_tuned, tuned_path

@@ -17,8 +17,7 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="Report as JSON.")] = False,
 ) -> None:
     """Show a model's inputs and outputs, whether it can be batched, and what slows it."""
-    from acugen.common.files import is_onnx
-    from acugen.common.kinds import is_weights
+    from acugen.common.kinds import is_onnx, is_weights
     from acugen.errors import require_extra
     from acugen.graph.files import require_file
 
@@ -60,7 +59,7 @@ def _show_repository(path: Path, as_json: bool) -> list[str]:
 def _show_python(path: Path, as_json: bool) -> list[str]:
     from acugen.bundle.observe import observe
     from acugen.codegen.proto import render_proto
-    from acugen.common.files import locate
+    from acugen.common.kinds import locate
     from acugen.graph import reports
     from acugen.schema.listing import list_methods
     from acugen.wire.storage import dump_contract

@@ -1,54 +1,89 @@
-"""Finds a model file and tells its kind, and reads text as people save it."""
+"""Writes files whole or not at all, and keeps paths inside their folder."""
 
-import codecs
+import contextlib
 import os
-from pathlib import Path
+import time
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
+from typing import BinaryIO
 
-from acugen.errors import ModelError
+from acugen.errors import Diagnostic
 
-_LFS_POINTER = b"version https://git-lfs"
-
-
-def locate(path: str | os.PathLike[str]) -> Path:
-    """The model file's absolute path. A link to the file is not followed: its neighbours are beside the link."""
-    given = Path(path)
-    if not given.is_file():
-        problem = "this is a folder" if given.is_dir() else "there is no such file"
-        raise ModelError(problem, "Give the path of a Python file or an ONNX model.", str(given))
-    return given.parent.resolve() / given.name
+CHUNK = 2**20
+PARTIAL_FILES = "*.partial"
+_ABANDONED_AFTER_SECONDS = 24 * 3600
 
 
-def is_onnx(path: Path) -> bool:
-    """Every ONNX writer starts with the IR version, field 1; no text starts with that byte."""
-    return refuse_lfs_pointer(path).startswith(b"\x08")
-
-
-def refuse_lfs_pointer(path: Path) -> bytes:
-    """Returns the file's first bytes."""
-    with path.open("rb") as file:
-        start = file.read(len(_LFS_POINTER))
-    if start == _LFS_POINTER:
-        raise ModelError("this is a Git LFS pointer, not the file itself", "Run `git lfs pull`.", str(path))
-    return start
-
-
-def read_text(path: Path, most: int = 2**28) -> str:
-    """With `\\n` for every line break. What is not Unicode is taken as an older Windows editor's."""
+@contextlib.contextmanager
+def replacing(path: Path, *, durable: bool = False) -> Iterator[BinaryIO]:
+    """Opens a file that takes the place of `path` if the block ends well. A `durable` one is then on the disk."""
+    partial = path.with_name(f".acugen-{os.urandom(16).hex()}.partial")
+    file = partial.open("xb")
     try:
-        refuse_lfs_pointer(path)
-        if path.stat().st_size > most:
-            raise ModelError(f"such a file is at most {most >> 20} MiB", "Check that it is the right one.", str(path))
-        content = path.read_bytes()
+        with file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    if durable:
+        _sync_folder(path.parent)
+
+
+def remove_abandoned_partials(folder: Path) -> None:
+    for leftover in abandoned(folder, f".acugen-{PARTIAL_FILES}"):
+        leftover.unlink(missing_ok=True)
+
+
+def abandoned(folder: Path, pattern: str) -> Iterator[Path]:
+    """What processes that were killed have left behind. Anything recent may belong to one that is running."""
+    for path in folder.glob(pattern):
+        with contextlib.suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                yield path
+
+
+def save(path: Path, content: str | bytes) -> None:
+    """Writes a file that the user named. A link is followed, and stays a link."""
+    try:
+        with replacing(path.resolve()) as file:
+            file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
     except OSError as error:
-        raise ModelError(f"it cannot be read: {error.strerror}", "Check the file.", str(path)) from None
+        raise Diagnostic(f"it cannot be written: {error.strerror}", "Check permissions and space.", str(path)) from None
+
+
+def check_writable(path: Path) -> None:
+    """For use before a long run, whose results would otherwise be lost."""
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        problem = "this is a folder" if path.is_dir() else "its folder does not exist, or cannot be written to"
+        raise Diagnostic(problem, "Choose another place, or change the permissions.", str(path))
+
+
+def make_folder(path: Path) -> None:
     try:
-        text = decode_text(content)
-    except UnicodeError:
-        text = content.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Diagnostic(f"the folder cannot be made: {error.strerror}", "Choose another --out.", str(path)) from None
+    check_writable(path / "file")
 
 
-def decode_text(content: bytes) -> str:
-    """UTF-8 with or without a BOM, or UTF-16 as PowerShell writes it."""
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if is_utf16 else "utf-8-sig")
+def chunks_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(CHUNK):
+            yield chunk
+
+
+def is_inside(relative: str) -> bool:
+    """Whether a path stays within the folder that it is joined to."""
+    path = PureWindowsPath(relative)  # which takes either slash, so that this holds on any system
+    return not path.anchor and ".." not in path.parts and "\0" not in relative
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,8 +1,16 @@
-"""Telling what a file is: weights, their companion, a stand-in for them, or a secret."""
+"""Tells what a file is: a model, weights, their companion, a Git LFS pointer or a secret."""
 
+import os
 import re
 from pathlib import Path, PurePosixPath
 
+from acugen.errors import ModelError
+
+MANIFEST_NAME = ".acugen-files.json"
+# A folder that holds one of these is an environment, or a service that we generated.
+FOREIGN_MARKERS = ("pyvenv.cfg", "conda-meta", MANIFEST_NAME)
+
+_LFS_POINTER = b"version https://git-lfs"
 _WEIGHTS_SUFFIXES = {
     *(".onnx", ".ort", ".pt", ".pth", ".pt2", ".ckpt", ".safetensors", ".bin", ".gguf", ".engine", ".plan"),
     *(".h5", ".hdf5", ".keras", ".pb", ".tflite", ".caffemodel", ".weights", ".model", ".cbm", ".ubj"),
@@ -22,11 +30,15 @@ _SECRET_NAME = re.compile(
 )
 _SECRET_FOLDERS = {".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker"}
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
-_LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\s+oid ")
 
 
 def is_weights(name: str) -> bool:
     return PurePosixPath(name).suffix.lower() in _WEIGHTS_SUFFIXES
+
+
+def is_code_or_weights(name: str) -> bool:
+    """Whether an edit to this file may change a model's answers. `.data` is a graph's external data."""
+    return name.lower().endswith((".py", ".data")) or is_weights(name)
 
 
 def is_companion(name: str) -> bool:
@@ -38,15 +50,33 @@ def is_model_folder(path: Path) -> bool:
     return any(is_weights(entry.name) or entry.name in _MODEL_FOLDER_MARKERS for entry in path.iterdir())
 
 
-def is_lfs_pointer(path: Path) -> bool:
-    return bool(_LFS_POINTER.match(_head(path)))
-
-
 def is_secret(name: str, path: Path) -> bool:
     *folders, file_name = name.split("/")
     if _SECRET_NAME.fullmatch(file_name) or _SECRET_FOLDERS.intersection(folders):
         return True
     return not name.endswith(".py") and bool(_PRIVATE_KEY.search(_head(path)))
+
+
+def locate(path: str | os.PathLike[str]) -> Path:
+    """The model file's absolute path. A link to the file is not followed: its neighbours are beside the link."""
+    given = Path(path)
+    if not given.is_file():
+        problem = "this is a folder" if given.is_dir() else "there is no such file"
+        raise ModelError(problem, "Give the path of a Python file or an ONNX model.", str(given))
+    return given.parent.resolve() / given.name
+
+
+def is_onnx(path: Path) -> bool:
+    """Every ONNX writer starts with the IR version, field 1; no text starts with that byte."""
+    refuse_lfs_pointer(path)
+    return _head(path).startswith(b"\x08")
+
+
+def refuse_lfs_pointer(path: Path, name: str = "this", location: str = "") -> None:
+    """The error is at the file itself, unless `location` is the code that asks for it by `name`."""
+    if _head(path).startswith(_LFS_POINTER):
+        problem = f"{name} is a Git LFS pointer, not the file that it stands for"
+        raise ModelError(problem, "Install Git LFS, then run `git lfs pull`.", location or str(path))
 
 
 def _head(path: Path) -> bytes:

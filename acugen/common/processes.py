@@ -1,26 +1,51 @@
-"""What a worker asks of Linux and of glibc. Elsewhere these do nothing."""
+"""Child processes that run our own code, and what such a process asks of Linux and of glibc."""
 
 import ctypes
 import signal
 import sys
+from pathlib import Path
 
+# The child runs this same copy of acugen, even from a checkout or a generated folder.
+_BOOTSTRAP = """\
+import sys
+usual_path, sys.path[:] = sys.path[:], {path!r}
+from acugen.common.processes import follow_parent
+follow_parent()
+if {is_isolated}:
+    sys.path[:] = usual_path
+from {module} import main
+main()
+"""
 _PR_SET_PDEATHSIG = 1
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
-def die_with_parent() -> None:
+def child_command(module: str, *arguments: str, is_isolated: bool = False) -> list[str]:
+    """Runs the module's `main` in a new Python, which finds modules as this process does.
+
+    An isolated one finds only what is installed, and says where it was if it crashes.
+    """
+    path = [str(Path(__file__).parents[2]), *sys.path] if is_isolated else sys.path
+    options = ["-P", "-X", "faulthandler"] if is_isolated else []
+    bootstrap = _BOOTSTRAP.format(path=path, is_isolated=is_isolated, module=module)
+    return [sys.executable, *options, "-c", bootstrap, *arguments]
+
+
+def follow_parent() -> None:
+    """Ctrl-C reaches a whole group, and the parent decides what follows. On Linux the child cannot outlive it."""
+    signal.signal(signal.SIGINT, lambda *_: None)
     if sys.platform == "linux":
-        _call("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)
+        _call_libc("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def keep_freed_buffers() -> None:
     """Returns what loading left over, then has bodies reuse memory: fresh pages for each cost more than the copy."""
-    _call("malloc_trim", 0)
-    _call("mallopt", _M_MMAP_THRESHOLD, 16 * 2**20)
-    _call("mallopt", _M_TRIM_THRESHOLD, 64 * 2**20)
-    _call("mallopt", _M_ARENA_MAX, 2)  # or each of hundreds of threads would keep its own
+    _call_libc("malloc_trim", 0)
+    _call_libc("mallopt", _M_MMAP_THRESHOLD, 16 * 2**20)
+    _call_libc("mallopt", _M_TRIM_THRESHOLD, 64 * 2**20)
+    _call_libc("mallopt", _M_ARENA_MAX, 2)  # or each of hundreds of threads would keep its own
 
 
-def _call(name: str, *arguments: int) -> None:
+def _call_libc(name: str, *arguments: int) -> None:
     if sys.platform == "linux" and (function := getattr(ctypes.CDLL(None), name, None)):
         function(*arguments)

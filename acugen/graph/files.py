@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from acugen.common.kinds import is_lfs_pointer
+from acugen.common.kinds import refuse_lfs_pointer
 from acugen.errors import BuildError, ModelError
 
 
@@ -14,9 +14,7 @@ def require_file(path: Path) -> None:
     try:
         if path.is_dir():
             raise ModelError("this is a folder, not a file", "Give the file itself.", str(path))
-        if is_lfs_pointer(path):
-            problem = "this is a Git LFS pointer, not the file that it stands for"
-            raise ModelError(problem, "Install Git LFS, then run `git lfs pull`.", str(path))
+        refuse_lfs_pointer(path)
         if not path.stat().st_size:
             raise ModelError("this file is empty", "Save or fetch it again.", str(path))
     except FileNotFoundError:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import onnx
 
-from acugen.common.files import is_onnx
+from acugen.common.files import is_inside
+from acugen.common.kinds import is_onnx
 from acugen.errors import ModelError
 from acugen.graph.files import require_file
 from acugen.inference.onnx_file import read_onnx
@@ -35,7 +36,7 @@ def external_files(path: Path) -> list[str]:
 
 def external_file(path: Path, name: str) -> Path:
     """Refuses one that is missing, a mere pointer, or outside the graph's folder."""
-    if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts or "\0" in name:
+    if not is_inside(name):
         problem = f"its external data {name!r} is outside its folder"
         raise ModelError(problem, "Save the model again, with the data beside it.", str(path))
     if not (path.parent / name).exists():

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from acugen.common.processes import child_command
 from acugen.hub import processes
 from acugen.hub.environments import make_environment, python_of
 from acugen.hub.store import Catalogue, Version
@@ -46,7 +47,7 @@ class VersionCache:
         def build(folder: Path) -> None:
             self._unpack(version, folder / "service")
             (folder / "manifest.json").write_text(json.dumps(version.manifest.to_json()))
-            command = [sys.executable, "-P", "-m", "acugen.hub.image", str(folder), *filter(None, [self._base])]
+            command = child_command("acugen.hub.image", str(folder), *filter(None, [self._base]), is_isolated=True)
             processes.run(str(version), command, f"the image of {version} cannot be built")
             shutil.rmtree(folder / "service")
 

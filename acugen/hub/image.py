@@ -37,7 +37,7 @@ def build(folder: Path, base: str | None = None) -> None:
     built.archive.replace(folder / shipping.ARCHIVE)
 
 
-if __name__ == "__main__":
+def main() -> None:
     try:
         build(Path(sys.argv[1]), *sys.argv[2:])
     except Error as error:

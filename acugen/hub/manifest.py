@@ -3,12 +3,12 @@
 import dataclasses
 import re
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any, Self
 
 from packaging.requirements import Requirement
 
-from acugen.bundle.output import require_relative
+from acugen.common.files import is_inside
 from acugen.errors import Diagnostic
 from acugen.hub.errors import Conflict
 from acugen.image.plan import SERVER_FILES, Plan, Platform
@@ -114,12 +114,12 @@ class Manifest:
 
     def _check_path(self, name: str) -> None:
         path = PurePosixPath(name)
-        try:
-            require_relative(name)
-        except ValueError:
-            raise ValueError(f"the path {name!r} leaves the model's folder") from None
+        if "\0" in name:
+            raise ValueError(f"{name!r} cannot name a file")
+        if not (is_inside(name) and PureWindowsPath(name).parts):
+            raise ValueError(f"the path {name!r} leaves the model's folder")
         is_too_long = len(name.encode()) > _LONGEST_PATH or max(len(p.encode()) for p in path.parts) > _LONGEST_NAME
-        if str(path) != name or "\0" in name or is_too_long:
+        if str(path) != name or is_too_long:
             raise ValueError(f"{name!r} cannot name a file")
         if any(str(parent) in self.files for parent in path.parents[:-1]):
             raise ValueError(f"{name!r} lies inside another file")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from acugen.client.remote import interface_of
-from acugen.hub.files import chunks_of
+from acugen.common.files import chunks_of
 from acugen.wire import media
 from acugen.wire.bodies import Bodies, Body
 from acugen.wire.codecs.base import Mismatch

@@ -11,9 +11,9 @@ from urllib.parse import quote
 
 import httpx
 
+from acugen.common.files import chunks_of, replacing
 from acugen.hub import results
 from acugen.hub.errors import ModelFailure
-from acugen.hub.files import chunks_of, durably
 from acugen.hub.fleet import Fleet, ModelRequest, exchange
 from acugen.hub.store import Catalogue, Records, Run, Version, timestamp
 from acugen.serve.http.negotiation import PNG
@@ -131,7 +131,7 @@ class RunQueue:
         return ModelRequest("POST", target, headers | {"x-request-id": run["id"]}, lambda: chunks_of(path))
 
     def _save(self, run: Run, response: httpx.Response) -> int:
-        with durably(self._records.result_file(run["id"])) as file:
+        with replacing(self._records.result_file(run["id"]), durable=True) as file:
             for chunk in response.iter_raw():
                 file.write(chunk)
                 if file.tell() > self._largest_result:

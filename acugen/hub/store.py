@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from acugen.common.files import PARTIAL_FILES, replacing
 from acugen.errors import Diagnostic
-from acugen.hub.files import _PARTIAL, durably
 from acugen.hub.manifest import Manifest, refuse_breaks
 from acugen.wire.errors import BadInput, NotFound
 from acugen.wire.names import snake_case
@@ -171,7 +171,7 @@ class Blobs:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         folder.mkdir(exist_ok=True)
-        for leftover in folder.glob(f"*{_PARTIAL}"):
+        for leftover in folder.glob(PARTIAL_FILES):
             leftover.unlink()
 
     def path(self, digest: str) -> Path:
@@ -179,7 +179,7 @@ class Blobs:
 
     def add(self, digest: str, chunks: Iterable[bytes]) -> None:
         found = hashlib.sha256()
-        with durably(self.path(digest)) as file:
+        with replacing(self.path(digest), durable=True) as file:
             for chunk in chunks:
                 found.update(chunk)
                 file.write(chunk)
@@ -313,7 +313,7 @@ class Records:
 
     def add(self, version: Version, method: str, kind: str, query: str, body: Iterable[bytes], caller: str) -> Run:
         run_id = f"run-{secrets.token_hex(8)}"
-        with durably(self.request_file(run_id)) as file:
+        with replacing(self.request_file(run_id), durable=True) as file:
             file.writelines(body)
         columns = "id, model_id, method, request_type, query, caller, created, state"
         values = run_id, version.id, method, kind, query, caller, timestamp()

@@ -9,10 +9,10 @@ from typing import Any
 from acugen.bundle.output import OutputManifest as Written
 from acugen.bundle.survey import Bundle
 from acugen.codegen.service import ImageOptions, ModelServiceFolder, generate_model
+from acugen.common.files import chunks_of
 from acugen.errors import BuildError
 from acugen.hub.connection import HubConnection
 from acugen.hub.errors import Forbidden
-from acugen.hub.files import chunks_of
 from acugen.hub.manifest import FILES_MISSING, File, Manifest, refuse_breaks
 from acugen.image.cache import Cache, cache_folder
 from acugen.image.variants import VARIANTS

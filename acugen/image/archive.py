@@ -9,9 +9,10 @@ import zlib
 from pathlib import Path
 from typing import IO
 
+from acugen.common.files import remove_abandoned_partials, replacing
 from acugen.errors import BuildError
 from acugen.image import oci
-from acugen.image.cache import Cache, replacing
+from acugen.image.cache import Cache
 from acugen.image.layers import TIMESTAMP, copy_layer
 from acugen.image.plan import Platform
 
@@ -39,6 +40,7 @@ def write_archive(image: oci.Image, tag: str, path: Path, cache: Cache) -> None:
         _blob(oci.digest_of(manifest)): manifest,
         _blob(image.id): config,
     }
+    remove_abandoned_partials(path.parent)
     with replacing(path) as file, tarfile.open(fileobj=file, mode="w") as tar:
         for name, document in documents.items():
             tar.addfile(_header(name, len(document)), io.BytesIO(document))

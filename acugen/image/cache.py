@@ -7,17 +7,14 @@ import os
 import shutil
 import sys
 import tempfile
-import time
-import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO
 
+from acugen.common.files import abandoned, remove_abandoned_partials, replacing
 from acugen.image import oci
 
 # Raise this whenever the same inputs should give other bytes than before.
 _FORMAT = "v2"
-_ABANDONED_AFTER_SECONDS = 24 * 3600
 
 
 class Cache:
@@ -28,8 +25,10 @@ class Cache:
         self._records = folder / _FORMAT / "records"
         self._blobs.mkdir(parents=True, exist_ok=True)
         self._records.mkdir(exist_ok=True)
-        for scratch in _abandoned(self._blobs.parent, "scratch-*"):
+        for scratch in abandoned(self._blobs.parent, "scratch-*"):
             shutil.rmtree(scratch, ignore_errors=True)
+        remove_abandoned_partials(self._blobs)
+        remove_abandoned_partials(self._records)
 
     def path(self, digest: str) -> Path:
         return self._blobs / digest.removeprefix("sha256:")
@@ -89,25 +88,3 @@ def cache_folder() -> Path:
     else:
         caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(caches) / "acugen"
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Opens a file that takes the place of `path` once it is whole."""
-    for leftover in _abandoned(path.parent, ".acugen-*.partial"):
-        leftover.unlink(missing_ok=True)
-    partial = path.with_name(f".acugen-{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _abandoned(folder: Path, pattern: str) -> Iterator[Path]:
-    """What builds that were killed have left behind. Anything recent may belong to one that is running."""
-    for path in folder.glob(pattern):
-        with contextlib.suppress(FileNotFoundError):
-            if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
-                yield path

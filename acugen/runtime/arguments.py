@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from acugen.common.files import decode_text
+from acugen.common.text import decode_text
 from acugen.wire.bodies import Bodies, RawSide, holds_bytes, text_to_data
 from acugen.wire.errors import Error
 from acugen.wire.layout import present_type

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from acugen.common.files import is_onnx, locate
+from acugen.common.kinds import is_onnx, locate
 from acugen.errors import ModelError
 from acugen.runtime.model import Model, Pipeline
 from acugen.runtime.onnx_model import onnx_model

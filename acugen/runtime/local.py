@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from acugen.common.files import locate
+from acugen.common.kinds import locate
 from acugen.runtime.endpoints import Endpoint, start
 from acugen.runtime.loader import LoadedModel, load_model
 from acugen.runtime.scripts import ACUMOS_ALIAS

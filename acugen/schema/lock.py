@@ -3,12 +3,12 @@
 import dataclasses
 import itertools
 import json
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from acugen.common.files import replacing
 from acugen.errors import BuildError, ModelError
 from acugen.wire.errors import Error
 from acugen.wire.nodes import Contract, Retired
@@ -78,10 +78,9 @@ class Lock:
         if self == self.read(model):
             return
         path = lock_path(model)
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
         try:
-            draft.write_bytes(self.to_bytes())
-            draft.replace(path)
+            with replacing(path) as file:
+                file.write(self.to_bytes())
         except OSError as error:
             remedy = "Make the model's folder writable: the lock keeps field numbers stable."
             raise BuildError(f"the lock cannot be written: {error.strerror}", remedy, str(path)) from None

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, MutableSequence
 from pathlib import Path
 
-from acugen.common.files import decode_text
+from acugen.common.text import decode_text
 from acugen.serve.settings import BadSetting, Settings
 from acugen.wire.errors import RateLimited, Unauthorized
 

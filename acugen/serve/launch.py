@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from acugen.common.files import locate
+from acugen.common.kinds import locate
 from acugen.errors import Diagnostic, ModelError
 from acugen.inference.gpu.cuda import default_workers
 from acugen.serve import logs, options, ports

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from acugen.common.files import decode_text
+from acugen.common.text import decode_text
 from acugen.errors import Diagnostic, ModelError
 from acugen.inference.placement import Placement, parse_device, parse_shapes
 from acugen.serve import parsers

@@ -3,12 +3,13 @@
 import difflib
 import re
 from collections.abc import Iterator
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 from google.protobuf import json_format, text_format
 
-from acugen.common.files import read_text
+from acugen.common.files import is_inside
+from acugen.common.text import read_text
 from acugen.errors import ModelError
 from acugen.triton.config_proto import ModelConfig as ModelConfig
 from acugen.triton.definitions import POOL
@@ -93,8 +94,7 @@ def _checked(config: Any, location: str) -> Any:
     samples = (each for sample in config.model_warmup for each in sample.inputs.values())
     files = [config.default_model_filename, *(each.label_filename for each in config.output)]
     for name in (*files, *(each.input_data_file for each in samples)):
-        # Windows's rules take either slash, so this holds on any system.
-        if (path := PureWindowsPath(name)).anchor or ".." in path.parts or "\0" in name:
+        if not is_inside(name):
             raise ModelError(f"{name!r} is outside the model's folder", "Move the file into it.", location)
     if config.max_batch_size < 0:
         raise ModelError("max_batch_size is negative", "Give 0 for a model with no batch axis.", location)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from acugen.common.files import read_text, refuse_lfs_pointer
+from acugen.common.kinds import refuse_lfs_pointer
+from acugen.common.text import read_text
 from acugen.errors import ModelError
 from acugen.inference.device import Device, process
 from acugen.triton import layout

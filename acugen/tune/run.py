@@ -12,10 +12,10 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
-from acugen.bench import files
 from acugen.bench.load.pool import GeneratorPool
 from acugen.bench.measure import figure
 from acugen.cli.common import say, warn
+from acugen.common import files
 from acugen.errors import Diagnostic
 from acugen.runtime.arguments import BadArgument
 from acugen.triton.layout import is_repository

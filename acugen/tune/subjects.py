@@ -10,11 +10,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from acugen.bench import files
 from acugen.bench.load.calls import Address, Request
 from acugen.bench.load.pool import GeneratorPool
 from acugen.bench.workload import the_one
-from acugen.common.files import locate
+from acugen.common import files
+from acugen.common.kinds import is_code_or_weights, locate
 from acugen.errors import Diagnostic
 from acugen.inference.device import CPU, CUDA
 from acugen.runtime.arguments import BadArgument
@@ -28,8 +28,6 @@ from acugen.wire import media
 UNTUNED = {field.name: field.metadata["default"] for field in dataclasses.fields(Settings) if field.name in TUNABLE}
 
 Launch = tuple[Path, Mapping[str, str]]  # the MODEL and the options for `acugen serve`
-
-_CODE_AND_WEIGHTS = {".py", ".onnx", ".data", ".pt", ".pth", ".safetensors"}
 
 
 BACKUP = "config.before.pbtxt"
@@ -71,7 +69,7 @@ class ModelFile:
         return Setting(**{name: getattr(settings, name) for name in texts})
 
     def files(self) -> list[Path]:
-        neighbours = (each for each in self._path.parent.iterdir() if each.suffix.lower() in _CODE_AND_WEIGHTS)
+        neighbours = (each for each in self._path.parent.iterdir() if is_code_or_weights(each.name))
         return sorted({self._path, *filter(Path.is_file, neighbours)})
 
     def survey(self, fleet: GeneratorPool, address: Address) -> list[str]:

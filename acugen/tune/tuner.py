@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from acugen.bench.files import save
 from acugen.bench.measure import Pace
+from acugen.common.files import save
 from acugen.errors import Diagnostic
 from acugen.tune import search
 from acugen.tune.harness import Harness, OutOfTime

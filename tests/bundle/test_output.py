@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from acugen.bundle.output import MANIFEST_NAME, write_output
+from acugen.bundle.output import write_output
+from acugen.common.kinds import MANIFEST_NAME
 from acugen.errors import BuildError
 from tests.bundle.helpers import read_tree, write_files
 

@@ -11,7 +11,6 @@ from acugen.bundle.session_graphs import PreparedGraph, find_session_calls
 from acugen.bundle.survey import survey, verify
 from acugen.errors import ModelError
 from acugen.inference import prepare
-from acugen.inference import session as starting
 from acugen.inference.onnx_file import GraphNotes, count_operators
 from tests.bundle.helpers import write_model
 from tests.inference.graphs import QUANTISED, pictures, reference, write_convolution, write_graph
@@ -41,7 +40,7 @@ def test_what_only_setup_asks_for_is_shipped_ready(tmp_path, monkeypatch, side_f
     shipped = stage(bundle, tmp_path / "staged") / "net.onnx"
     assert prepare.with_constant_weights(shipped).content is None
     monkeypatch.setitem(sys.modules, "onnx", None)
-    monkeypatch.delattr(starting, "batch_hazard")
+    monkeypatch.delattr("acugen.inference.session.batch_hazard")
     for precision, tolerance in [("fp32", 1e-5), ("fp16", 0.05)]:
         outputs = acugen.session(shipped, batch=4, precision=precision).run(None, pictures(2))
         np.testing.assert_allclose(outputs, reference(original, pictures(2)), atol=tolerance)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from acugen.image import oci
-from acugen.image.cache import Cache, replacing
+from acugen.image.cache import Cache
 from acugen.image.layers import Folder, Symlink, write_layer
 
 
@@ -58,13 +58,3 @@ def test_a_cached_layer_is_made_once_unless_it_is_lost(cache: Cache, damage) -> 
     damage(cache.path(made[0].digest))
     cache.layer("inputs", make)
     assert oci.digest_of_file(cache.path(made[0].digest)) == made[0].digest
-
-
-def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path: Path) -> None:
-    path = tmp_path / "image.tar"
-    path.write_bytes(b"old")
-    with pytest.raises(KeyboardInterrupt), replacing(path) as file:
-        file.write(b"half")
-        raise KeyboardInterrupt
-    assert list(tmp_path.iterdir()) == [path]
-    assert path.read_bytes() == b"old"

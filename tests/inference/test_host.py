@@ -13,7 +13,6 @@ from acugen.errors import ModelError
 from acugen.inference import device, host
 from acugen.inference.device import process
 from acugen.inference.gpu import cuda
-from acugen.inference.gpu import cuda as gpus
 from acugen.inference.host import Placement
 from acugen.inference.placement import read_shapes, usable_cores
 from acugen.inference.trials import warm_up
@@ -37,7 +36,7 @@ def four_gpus(monkeypatch):
     monkeypatch.setattr(os, "environ", {k: v for k, v in os.environ.items() if k != "CUDA_VISIBLE_DEVICES"})
     monkeypatch.setattr(cuda, "count_gpus", lambda: 4)
     monkeypatch.setattr(cuda, "open_gpu", lambda: cuda.Gpu("Pretended GPU", 8 * GIB, 0))
-    monkeypatch.setattr(gpus, "_runtime_has_cuda", lambda: True)
+    monkeypatch.setattr(cuda, "_runtime_has_cuda", lambda: True)
     monkeypatch.setitem(device.CUDA_OPTIONS, "device_id", "99")
 
 
@@ -110,7 +109,7 @@ def test_a_gpu_with_no_driver_is_refused(no_driver, wanted):
 
 
 def test_auto_says_why_a_gpu_build_runs_on_the_cpu(no_driver, monkeypatch, path, caplog):
-    monkeypatch.setattr(gpus, "_runtime_has_cuda", lambda: True)
+    monkeypatch.setattr(cuda, "_runtime_has_cuda", lambda: True)
     host.activate(Placement("auto"))
     assert onnxruntime.InferenceSession(path).get_providers() == [CPU]
     assert "running on the CPU, as no GPU can be used" in caplog.text

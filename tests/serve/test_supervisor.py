@@ -10,6 +10,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import acugen
+from acugen.serve.supervisor.supervisor import FileWatcher
 from acugen.wire.errors import Timeout, Unavailable
 from tests.support import ACUGEN, PATIENCE, Server, serving, write_model
 from tests.support import acugen as run
@@ -174,3 +175,12 @@ def test_reload_follows_edits_and_survives_a_broken_one(tmp_path):
         assert replacement_of(outdated, client)
         assert client.version() == 2
         assert server.log.count("A file changed") == 2
+
+
+@pytest.mark.parametrize("name", ["net.onnx", "net.onnx.data", "net.ort", "net.bin", "net.ckpt", "net.h5", "NET.PT"])
+def test_reload_notices_every_kind_of_weights(tmp_path, name):
+    watcher = FileWatcher(write_model(tmp_path, ""))
+    (tmp_path / "notes.txt").write_text("no part of the model")
+    assert not watcher.has_changed(is_loading=False)
+    (tmp_path / name).write_bytes(b"weights")
+    assert watcher.has_changed(is_loading=False)

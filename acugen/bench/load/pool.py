@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from time import perf_counter
 from typing import Any, Self
 
-from acugen.bench import children
 from acugen.bench.load.calls import Address, Failed, Load, Request, Tally
+from acugen.common.processes import child_command
 from acugen.errors import Diagnostic
 from acugen.inference.placement import usable_cores
 
@@ -70,7 +70,7 @@ class GeneratorPool:
 
 class _Process:
     def __init__(self) -> None:
-        command = children.command("acugen.bench.load.generator")
+        command = child_command("acugen.bench.load.generator")
         # In a session of its own, so that Ctrl-C reaches only us.
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
 

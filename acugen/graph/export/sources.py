@@ -11,8 +11,7 @@ from typing import Any
 
 import torch
 
-from acugen.common.files import is_onnx
-from acugen.common.kinds import is_weights
+from acugen.common.kinds import is_onnx, is_weights
 from acugen.errors import ModelError
 from acugen.graph.export.checkpoints import load_weights, read_saved
 from acugen.graph.export.hugging_face import Pretrained, SpecialTokens

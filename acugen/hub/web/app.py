@@ -12,8 +12,8 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.wsgi import FileWrapper
 
+from acugen.common.files import CHUNK
 from acugen.hub.errors import DiskFull
-from acugen.hub.files import CHUNK
 from acugen.hub.state import HubState
 from acugen.hub.web.api import model_routes, run_routes
 from acugen.hub.web.pages import page, page_routes

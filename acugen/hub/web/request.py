@@ -5,8 +5,8 @@ from typing import Any
 
 from flask import g, request
 
+from acugen.common.files import CHUNK
 from acugen.hub.errors import Forbidden
-from acugen.hub.files import CHUNK
 from acugen.hub.store import Token, Tokens
 from acugen.wire.bodies import parse_json
 from acugen.wire.codecs.base import Mismatch

@@ -6,12 +6,13 @@ import os
 import pickle
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from acugen.common.kinds import FOREIGN_MARKERS, is_code_or_weights
+from acugen.common.processes import child_command
 from acugen.errors import Diagnostic
 from acugen.runtime.admission import MAX_CONCURRENCY
 from acugen.serve import ports
@@ -21,24 +22,11 @@ from acugen.serve.logs import log
 if TYPE_CHECKING:
     from acugen.serve.triton.controller import RepositoryController, RepositoryState
 
-
-_BOOTSTRAP = """\
-import sys
-sys.path[:], sys.argv[1:] = sys.argv[1:], []
-import signal
-signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the whole group; the supervisor decides what follows
-from acugen.serve.supervisor.worker import main
-main()
-"""
-
 _TICK = 0.1
 _RETRY_SECONDS = 2.0
 _RESPONSE_SECONDS = 2.0  # for a worker to act on an order, before it counts as frozen
 
 _CODE = (".py", ".acugen.lock")
-_WEIGHTS = (".onnx", ".data", ".pt", ".pth", ".safetensors", ".pkl", ".joblib", ".npy", ".npz")
-# A folder with one of these is an environment or a generated service.
-_FOREIGN = {"pyvenv.cfg", "conda-meta", ".acugen-files.json"}
 _DEEPEST = 4
 
 
@@ -50,7 +38,7 @@ class WorkerHandle:
         self._clocks = clocks.floats()
         shared = (assignment.buckets, assignment.counters, assignment.statistics, self._report.memory, clocks)
         self.process = subprocess.Popen(
-            [sys.executable, "-c", _BOOTSTRAP, *sys.path],
+            child_command("acugen.serve.supervisor.worker"),
             stdin=subprocess.PIPE,
             pass_fds=[descriptor for each in (*shared, briefing) if each for descriptor in each.descriptors],
         )
@@ -245,7 +233,7 @@ class FileWatcher:
     def _look(self) -> dict[str, tuple[int, int]]:
         states = {}
         for path in _files(self.model.parent, 0):
-            if self._is_code(path) or path.lower().endswith(_WEIGHTS):
+            if self._is_code(path) or is_code_or_weights(path):
                 with contextlib.suppress(OSError):  # an editor may be replacing it
                     status = Path(path).stat()
                     states[path] = status.st_mtime_ns, status.st_size
@@ -257,7 +245,7 @@ def _files(folder: str | Path, depth: int) -> Iterator[str]:
         entries = list(os.scandir(folder))
     except OSError:
         return
-    if depth and any(entry.name in _FOREIGN for entry in entries):
+    if depth and any(entry.name in FOREIGN_MARKERS for entry in entries):
         return
     for entry in entries:
         if not entry.is_dir():

@@ -103,7 +103,6 @@ def _follow_orders(supervisor: BinaryIO) -> queue.SimpleQueue[Order]:
         _exit(1)
 
     threading.Thread(target=listen, name="acugen-orders", daemon=True).start()
-    processes.die_with_parent()  # a call that holds the GIL would keep `listen` from ever running
     return orders
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from acugen.bundle.survey import survey
 from acugen.codegen.service import ImageOptions, generate_model
-from acugen.deploy.aws import options as limits
+from acugen.deploy.aws import options
 from acugen.deploy.aws.function import write_function
 from acugen.deploy.aws.options import MIB, Sizing
 from acugen.deploy.aws.zip_package import PYTHON
@@ -109,7 +109,7 @@ def test_the_c_library_stays_only_for_an_add_on_that_loads_it(build, index):
 
 
 def test_what_is_too_large_is_refused_before_it_is_packed_with_the_way_out(build, index, monkeypatch):
-    monkeypatch.setattr(limits, "UNZIPPED", 3 * MIB)
+    monkeypatch.setattr(options, "UNZIPPED", 3 * MIB)
     with pytest.raises(BuildError, match=r"takes 3 MiB.* model/table.csv \(3 MiB\).*\nGive --weights"):
         build()
     assert build.progress.steps == []
@@ -124,7 +124,7 @@ def test_what_is_too_large_is_refused_before_it_is_packed_with_the_way_out(build
 def test_bytecode_gives_way_to_the_limit(build, index, monkeypatch):
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{lambda_python().parent}")
     roomy = members(build())
-    monkeypatch.setattr(limits, "UNZIPPED", sum(map(len, roomy.values())) - 1)
+    monkeypatch.setattr(options, "UNZIPPED", sum(map(len, roomy.values())) - 1)
     assert roomy.keys() - members(build()).keys() == {f"apig_wsgi/__pycache__/__init__.cpython-3{PYTHON.minor}.pyc"}
     assert "only without bytecode" in build.progress.warnings[0]
 
@@ -134,7 +134,7 @@ def test_an_image_takes_the_place_of_the_zip_and_has_its_own_limit(build, tmp_pa
     base = str(saved_image(tmp_path / "base.tar", architecture="amd64"))
     function = build(is_image=True, base=base)
     assert sorted(path.name for path in function.package.parent.glob("[a-z]*")) == ["image.tar", "template.yaml"]
-    monkeypatch.setattr(limits, "IMAGE", 3 * MIB + 10_000)
+    monkeypatch.setattr(options, "IMAGE", 3 * MIB + 10_000)
     with pytest.raises(BuildError, match=r"the image would unpack to.*\nGive --weights"):
         build(is_image=True)
 

@@ -133,7 +133,10 @@ def test_calls_reach_the_log_and_the_metrics(server):
     ("module", "absent"),
     [
         ("acugen.serve.http.v2, acugen.triton.backends.functions", "grpc granian flask onnx onnxruntime"),
-        ("acugen.serve.supervisor.worker", "numpy acugen.v2"),
+        (
+            "acugen.serve.supervisor.worker",
+            "numpy acugen.triton.catalog acugen.triton.http acugen.triton.grpc acugen.triton.infer",
+        ),
     ],
 )
 def test_imports_stay_light(module, absent):
