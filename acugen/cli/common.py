@@ -71,5 +71,8 @@ class ConsoleProgress:
             yield
         say(f"{doing} ({time.monotonic() - started:.1f} s)")
 
+    def say(self, message: str) -> None:
+        say(message)
+
     def warn(self, message: str) -> None:
         warn(message)

@@ -1,4 +1,4 @@
-"""How a build tells whoever waits for it what is going on."""
+"""How long work tells whoever waits for it what is going on."""
 
 from contextlib import AbstractContextManager
 from typing import Protocol
@@ -7,6 +7,9 @@ from typing import Protocol
 class Progress(Protocol):
     def step(self, doing: str) -> AbstractContextManager[None]:
         """Surrounds a piece of work that is long enough to notice."""
+
+    def say(self, message: str) -> None:
+        """Reports what was found or done."""
 
     def warn(self, message: str) -> None:
         """Reports something that the user did not ask for, and should know."""

@@ -19,6 +19,9 @@ class _Printed:
         print(doing, flush=True)
         yield
 
+    def say(self, message: str) -> None:
+        print(message, flush=True)
+
     def warn(self, message: str) -> None:
         print(f"warning: {message}", flush=True)
 
