@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PROTOS := acugen/triton/protos
 SAMPLES := $(wildcard samples/*/model.py)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test quick lint generated pins
+.PHONY: demo test quick lint generated protos pins
 
 demo: .venv/has-acugen  ## Push a sample, serve it, and send it a picture
 	$(BIN)/python samples/demo.py
@@ -23,6 +24,10 @@ lint: .venv/has-tools
 generated: .venv/has-tools  ## Refresh generated/; the samples' models must have been fetched
 	rm -rf generated
 	$(foreach model,$(SAMPLES),$(BIN)/acugen generate $(model) &&) true
+
+protos: .venv/has-tools  ## Compile Triton's .proto files to the descriptor set that the server loads
+	$(BIN)/python -m grpc_tools.protoc --proto_path=$(PROTOS) --include_imports \
+		--descriptor_set_out=$(PROTOS)/descriptors.binpb grpc_service.proto
 
 pins: .venv/has-tools  ## Move constraints.txt to the newest releases
 	$(BIN)/uv pip compile setup.cfg $(addprefix --extra ,dev aws otel plots view) --universal --python-version 3.11 --upgrade \

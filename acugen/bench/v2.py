@@ -28,9 +28,8 @@ from acugen.bench.workload import (
 from acugen.common.text import decode_text
 from acugen.errors import Diagnostic
 from acugen.runtime.arguments import NPY, BadArgument, split_pairs, text_or_file
-from acugen.triton.definitions import message_class
+from acugen.triton.messages import SERVICE, message_class
 from acugen.triton.servable import FREE
-from acugen.triton.service_proto import SERVICE
 from acugen.triton.tensors import DTYPES, Array, encoded, from_raw, objects, to_raw, width
 from acugen.wire.bodies import parse_json
 from acugen.wire.codecs.base import Mismatch

@@ -2,14 +2,16 @@
 
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parents[1]
 SERVER_PARTS = (
     "__init__.py",
     "errors.py",
     *("acumos", "client", "common", "inference", "runtime", "schema", "serve", "triton", "wire"),
 )
-_SUFFIXES = (".py", ".html", ".css", ".js", ".svg")
 CLIENT_PARTS = ("client", "wire")
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# The code, Triton's descriptor set, and the playground.
+_SUFFIXES = (".py", ".binpb", ".html", ".css", ".js", ".svg")
 
 
 def copy_of(parts: tuple[str, ...], folder: str) -> dict[str, bytes]:

@@ -11,9 +11,8 @@ from google.protobuf import json_format, text_format
 from acugen.common.files import is_inside
 from acugen.common.text import read_text
 from acugen.errors import ModelError
-from acugen.triton.config_proto import ModelConfig as ModelConfig
-from acugen.triton.definitions import POOL
 from acugen.triton.layout import BACKENDS, ModelDirectory
+from acugen.triton.messages import POOL, ModelConfig
 
 MAX_BYTES = 2**20
 _PLATFORMS = {"onnxruntime_onnx": "onnxruntime", "pytorch_libtorch": "pytorch", "tensorrt_plan": "tensorrt"}

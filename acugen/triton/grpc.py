@@ -9,10 +9,9 @@ from google.protobuf.message import DecodeError
 
 from acugen.triton import tensors
 from acugen.triton.catalog import InferenceProtocol
-from acugen.triton.definitions import message_class
 from acugen.triton.infer import NO_SHARED_MEMORY, SHARED_MEMORY, Inference, Output
+from acugen.triton.messages import message_class
 from acugen.triton.servable import Servable
-from acugen.triton.service_proto import SERVICE as SERVICE
 from acugen.triton.tensors import DTYPES, Array
 from acugen.wire.errors import BadInput
 

@@ -16,7 +16,8 @@ from acugen.triton import layout
 from acugen.triton.backends.base import Backend, ConfiguredModel
 from acugen.triton.backends.onnx import OnnxBackend
 from acugen.triton.backends.torchscript import TorchScriptBackend
-from acugen.triton.config import ModelConfig, backend_named, model_file
+from acugen.triton.config import backend_named, model_file
+from acugen.triton.messages import ModelConfig
 from acugen.triton.plans import ModelVersion
 from acugen.triton.servable import datatype_of
 from acugen.triton.statistics import Statistics

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Self
 
-from acugen.triton.definitions import POOL
+from acugen.triton.messages import POOL
 from acugen.triton.statistics import Statistics
 from acugen.triton.tensors import Array
 

@@ -19,8 +19,9 @@ from acugen.errors import Diagnostic
 from acugen.inference.device import CPU, CUDA
 from acugen.runtime.arguments import BadArgument
 from acugen.serve.settings import TUNABLE, Settings, read_tuned, tuned_bytes, tuned_path
-from acugen.triton.config import ModelConfig, config_text, read_config
+from acugen.triton.config import config_text, read_config
 from acugen.triton.layout import CONFIG, list_models
+from acugen.triton.messages import ModelConfig
 from acugen.tune.space import BATCHES, Setting, Space
 from acugen.wire import media
 

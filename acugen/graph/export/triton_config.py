@@ -3,7 +3,8 @@
 from typing import Any
 
 from acugen.graph.reading import GraphSignature, TensorInfo
-from acugen.triton.config import ModelConfig, backend_named, model_dims
+from acugen.triton.config import backend_named, model_dims
+from acugen.triton.messages import ModelConfig
 
 LABELS = "labels.txt"
 MAX_BATCH_SIZE = 64

@@ -100,7 +100,7 @@ class _WithV2:
             try:
                 return getattr(self._pool, lookup)(*keys)
             except KeyError:
-                from acugen.triton.service_proto import SERVICE
+                from acugen.triton.messages import SERVICE
 
                 return getattr(SERVICE.file.pool, lookup)(*keys)
 

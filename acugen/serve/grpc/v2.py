@@ -7,7 +7,8 @@ import grpc
 
 from acugen.serve.grpc.calls import GrpcCall
 from acugen.serve.service import Service
-from acugen.triton.grpc import SERVICE, GrpcInference, InferRequest, InferResponse, StreamResponse, answer_rpc, parse
+from acugen.triton.grpc import GrpcInference, InferRequest, InferResponse, StreamResponse, answer_rpc, parse
+from acugen.triton.messages import SERVICE
 from acugen.wire.errors import CLIENT_LEFT, Error
 
 _FINAL = "triton_final_response"

@@ -20,7 +20,7 @@ from acugen.runtime.onnx_model import OnnxModel
 from acugen.triton import tensors
 from acugen.triton.backends.base import ConfiguredModel
 from acugen.triton.catalog import CatalogEntry
-from acugen.triton.config import ModelConfig
+from acugen.triton.messages import ModelConfig
 from acugen.triton.servable import FREE, Servable, Tensors, TensorSpec
 from acugen.triton.statistics import Statistics
 from acugen.triton.tensors import DATATYPES, DTYPES, Array, objects

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
-from acugen.triton.service_proto import SERVICE
+from acugen.triton.messages import SERVICE
 from acugen.triton.tensors import DTYPES
 from tests.serve.triton.conftest import TYPES, client_input, grpc_client
 from tests.support import PATIENCE, library, program
