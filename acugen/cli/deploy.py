@@ -72,7 +72,7 @@ def kubernetes(
 
 
 def _show_push(manifests: "Manifests", model: Path, out: Path | None) -> None:
-    workload = manifests.workload
+    workload = manifests.options
     if "@" in manifests.image:  # a digest names an image that is already there
         return
     if not workload.image:
@@ -85,7 +85,7 @@ def _show_push(manifests: "Manifests", model: Path, out: Path | None) -> None:
 def _show_apply(manifests: "Manifests", folder: Path) -> None:
     from acugen.deploy.kubernetes import KEYS_ENTRY
 
-    namespace = manifests.workload.namespace
+    namespace = manifests.options.namespace
     kubectl = ["kubectl", "--namespace", namespace] if namespace else ["kubectl"]
     if manifests.secret:
         say("The first time, create the Secret from a file of API keys, one a line (`openssl rand -hex 32` makes one):")

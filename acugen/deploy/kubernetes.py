@@ -67,7 +67,7 @@ class KubernetesOptions:
 @dataclass(frozen=True)
 class Manifests:
     model_name: str
-    workload: KubernetesOptions
+    options: KubernetesOptions
 
     @property
     def name(self) -> str:
@@ -75,11 +75,11 @@ class Manifests:
 
     @property
     def image(self) -> str:
-        return self.workload.image or names.image_tag(self.model_name)
+        return self.options.image or names.image_tag(self.model_name)
 
     @property
     def secret(self) -> str | None:
-        return (self.workload.secret or f"{self.name}-keys") if self.workload.has_keys else None
+        return (self.options.secret or f"{self.name}-keys") if self.options.has_keys else None
 
     def write(self, service_folder: Path) -> Path:
         """The subfolder is an output of its own, so generating the service again leaves it alone."""
@@ -88,16 +88,15 @@ class Manifests:
         return folder
 
     def _render(self) -> dict[str, bytes]:
-        workload = self.workload
         context = {
             "name": self.name,
             "image": self.image,
             "secret": self.secret,
-            "workload": workload,
-            "memory": workload.memory or ("8Gi" if workload.has_gpu else "2Gi"),
+            "options": self.options,
+            "memory": self.options.memory or ("8Gi" if self.options.has_gpu else "2Gi"),
             "environment": self._environment(),
             "grace_period": _DRAIN_DELAY + _DRAIN_TIMEOUT + _EXIT_MARGIN,
-            "start_limit": _ENGINE_BUILD_LIMIT if workload.builds_engines else _START_LIMIT,
+            "start_limit": _ENGINE_BUILD_LIMIT if self.options.builds_engines else _START_LIMIT,
             "call_limit": int(Settings.timeout),
             "keys_entry": KEYS_ENTRY,
             "keys_folder": _KEYS_FOLDER,

@@ -19,7 +19,7 @@ from uv import find_uv_bin
 
 from acugen.hub import processes
 from acugen.image.packages import indexes
-from acugen.image.packages.substitutes import substitutions
+from acugen.image.substitutes import substitutions
 from acugen.image.variants import Variant
 
 

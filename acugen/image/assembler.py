@@ -7,8 +7,8 @@ from pathlib import Path
 from acugen.common.progress import Progress
 from acugen.errors import BuildError
 from acugen.image import oci, plan
-from acugen.image.base.contents import DEFAULT_PATH, Interpreter, package_records
 from acugen.image.cache import Cache
+from acugen.image.contents import DEFAULT_PATH, Interpreter, package_records
 from acugen.image.layers import TIMESTAMP, BytecodeCompiler, Files, Folder, files_under, fingerprint, write_layer
 from acugen.image.packages.dependencies import Dependencies
 from acugen.image.packages.wheels import Wheels, declared_by_address, resolve

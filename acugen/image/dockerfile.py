@@ -3,9 +3,8 @@
 import re
 from pathlib import Path
 
-from acugen.image import plan, sbom
+from acugen.image import plan, sbom, substitutes
 from acugen.image.names import DEFAULT_BASE, at_digest, is_reference
-from acugen.image.packages import substitutes
 from acugen.templates import render
 
 BASE_ARGUMENT = "BASE"

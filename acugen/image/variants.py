@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from acugen.image.packages.substitutes import ONNX_RUNTIMES
+from acugen.image.substitutes import ONNX_RUNTIMES
 
 _ON_LINUX = {"os_name": "posix", "platform_system": "Linux", "sys_platform": "linux"}
 

@@ -41,8 +41,8 @@ def test_the_printed_commands_deploy_a_restricted_pod(kubectl, tmp_path, variant
 
 @pytest.mark.parametrize("name", ["true", "1e3", "kubernetes", "模型", "x" * 300, 'a"\nb: {{ c }} #'], ids=range(6))
 def test_any_name_is_accepted(kubectl, tmp_path, name):
-    workload = KubernetesOptions(None, "cpu", "default", 1, 1, "500m", "1.5Gi", "null", has_keys=True)
-    created = kubectl("apply", "--dry-run=server", "--validate=strict", "-k", Manifests(name, workload).write(tmp_path))
+    options = KubernetesOptions(None, "cpu", "default", 1, 1, "500m", "1.5Gi", "null", has_keys=True)
+    created = kubectl("apply", "--dry-run=server", "--validate=strict", "-k", Manifests(name, options).write(tmp_path))
     assert created.count(" created") == 5
 
 

@@ -52,13 +52,13 @@ class LambdaFunction:
         return self.package.with_name(_TEMPLATE)
 
 
-def write_function(service: ModelServiceFolder, choices: LambdaOptions, progress: Progress) -> LambdaFunction:
+def write_function(service: ModelServiceFolder, options: LambdaOptions, progress: Progress) -> LambdaFunction:
     """From now on clients may hold this contract, and the next package has these versions."""
-    slot = str(service.plan.platform), "lambda-image" if choices.is_image else "lambda"
+    slot = str(service.plan.platform), "lambda-image" if options.is_image else "lambda"
     locked = {} if service.plan.upgrade else Lock.read(service.model).versions_for(*slot)
-    contents = Contents(service, choices.weights, Versions.from_json(locked))
+    contents = Contents(service, options.weights, Versions.from_json(locked))
     try:
-        function, versions = _write(contents, choices, progress)
+        function, versions = _write(contents, options, progress)
     except OSError as error:
         raise BuildError(
             f"the function cannot be made: {error}",
@@ -69,24 +69,24 @@ def write_function(service: ModelServiceFolder, choices: LambdaOptions, progress
     return function
 
 
-def _write(contents: Contents, choices: LambdaOptions, progress: Progress) -> tuple[LambdaFunction, Versions]:
+def _write(contents: Contents, options: LambdaOptions, progress: Progress) -> tuple[LambdaFunction, Versions]:
     service, size = contents.service, sum(contents.sizes.values())
-    sizing = Sizing.for_model(size, is_fetched=bool(contents.weights), memory=choices.memory)
+    sizing = Sizing.for_model(size, is_fetched=bool(contents.weights), memory=options.memory)
     if sizing.may_lack_memory(size):
         progress.warn(f"{sizing.memory:,} MiB of memory may be too little to load a model of {mebibytes(size)}.")
-    if choices.weights and not contents.weights:
+    if options.weights and not contents.weights:
         progress.warn("The model has no weights to put in S3, so the package holds all of it.")
     if service.plan.platform.architecture == "arm64":
         progress.warn("arm64 is unverified on Lambda, where ONNX Runtime has failed to import. Call it once to see.")
 
     name, cache, image = resource_name(service.name), Cache(cache_folder()), None
-    template = render_template(name, choices, sizing, service.plan.platform, contents.weights)
+    template = render_template(name, options, sizing, service.plan.platform, contents.weights)
     # An output of its own, so generating the service again leaves it alone.
-    package = service.folder / "lambda" / ("image.tar" if choices.is_image else "function.zip")
+    package = service.folder / "lambda" / ("image.tar" if options.is_image else "function.zip")
     with cache.scratch() as scratch:
         draft = scratch / package.name
-        if choices.is_image:
-            image, versions = ImagePackage(contents, cache, progress).build(choices.base)
+        if options.is_image:
+            image, versions = ImagePackage(contents, cache, progress).build(options.base)
             write_archive(image, names.image_tag(f"{service.name} lambda"), draft, cache)
         else:
             versions = ZipPackage(contents, cache, progress).write(draft)
@@ -100,7 +100,7 @@ def description(name: str) -> str:
 
 
 def render_template(
-    name: str, choices: LambdaOptions, sizing: Sizing, platform: Platform, weights: Weights | None
+    name: str, options: LambdaOptions, sizing: Sizing, platform: Platform, weights: Weights | None
 ) -> str:
     refusals = {
         kind.title().replace("_", ""): {
@@ -114,11 +114,11 @@ def render_template(
     api = render("proto_templates/lambda/api.yaml.j2", refusals=refusals)
     # A deployment is a snapshot, which CloudFormation takes again only under a new name. The snapshot holds the
     # function's address, and a change between zip and image replaces the function.
-    snapshot = hashlib.sha256(f"{api}{choices.is_image}".encode()).hexdigest()[:8]
+    snapshot = hashlib.sha256(f"{api}{options.is_image}".encode()).hexdigest()[:8]
     return render(
         "proto_templates/lambda/template.yaml.j2",
         description=description(name),
-        choices=choices,
+        options=options,
         sizing=sizing,
         weights=weights,
         architecture="arm64" if platform.architecture == "arm64" else "x86_64",

@@ -122,7 +122,7 @@ class LambdaOptions:
     base: str | None  # None for the lock's, or else the default
     weights: str | None  # None for inside the package
     memory: int | None  # in MiB; None for what suits the model
-    allowance: UsagePlan
+    usage_plan: UsagePlan
     destination: Destination
 
     def __post_init__(self) -> None:

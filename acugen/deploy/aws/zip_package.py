@@ -14,8 +14,8 @@ from acugen.deploy.aws import options
 from acugen.deploy.aws.contents import Contents
 from acugen.errors import BuildError
 from acugen.image import oci
-from acugen.image.base.contents import Interpreter
 from acugen.image.cache import Cache
+from acugen.image.contents import Interpreter
 from acugen.image.layers import TIMESTAMP, BytecodeCompiler, Entry, Files, files_under
 from acugen.image.packages.dependencies import Dependencies
 from acugen.image.packages.wheels import Wheels, declared_by_address, resolve

@@ -10,8 +10,8 @@ from pathlib import Path
 from acugen.common.progress import Progress
 from acugen.errors import BuildError
 from acugen.image import oci, programs
-from acugen.image.base.contents import DEFAULT_PATH, OLDEST_MINOR, debian_versions
 from acugen.image.cache import Cache
+from acugen.image.contents import DEFAULT_PATH, OLDEST_MINOR, debian_versions
 from acugen.image.layers import BytecodeCompiler, Entry, Files, Folder, Symlink, files_under, write_layer
 from acugen.image.plan import Plan
 from acugen.image.sbom import DPKG_STATUS

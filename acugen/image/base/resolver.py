@@ -9,9 +9,9 @@ from acugen.errors import BuildError
 from acugen.image import names, oci
 from acugen.image.archive import read_archive, write_archive
 from acugen.image.base import debian
-from acugen.image.base.contents import Interpreter, debian_versions, find_interpreter
 from acugen.image.base.debian import debian_base
 from acugen.image.cache import Cache
+from acugen.image.contents import Interpreter, debian_versions, find_interpreter
 from acugen.image.dockerfile import BASE_ARGUMENT, SYSTEM_STAGE, dockerfile
 from acugen.image.engine import Engine
 from acugen.image.plan import Plan

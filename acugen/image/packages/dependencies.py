@@ -10,8 +10,8 @@ from pathlib import Path
 from acugen.common.progress import Progress, megabytes
 from acugen.errors import BuildError
 from acugen.image import oci
-from acugen.image.base.contents import Interpreter
 from acugen.image.cache import Cache
+from acugen.image.contents import Interpreter
 from acugen.image.layers import BytecodeCompiler, Files, Symlink, files_under, write_layer
 from acugen.image.packages.wheels import Wheels
 from acugen.image.plan import NVIDIA_PREFIXES, PYTHON, VENV, Plan

@@ -11,11 +11,11 @@ from uv import find_uv_bin
 
 from acugen.common.progress import Progress
 from acugen.image import programs
-from acugen.image.base.contents import Interpreter
 from acugen.image.cache import Cache
+from acugen.image.contents import Interpreter
 from acugen.image.packages import indexes
-from acugen.image.packages.substitutes import substitutions, versions_in
 from acugen.image.plan import Plan, Platform
+from acugen.image.substitutes import substitutions, versions_in
 from acugen.image.versions import Resolution, requirements_digest
 
 # The versions of glibc 2 that uv can aim at.

@@ -2,12 +2,12 @@ import pytest
 
 from acugen.deploy.aws.options import Destination, UsagePlan
 from acugen.deploy.options import BadOption
-from tests.deploy.aws.templates import ANYWHERE, choices
+from tests.deploy.aws.templates import ANYWHERE, lambda_options
 from tests.deploy.commands import ADD
 from tests.support import acugen, write_model
 
 
-def allowance(**changed):
+def usage_plan(**changed):
     return UsagePlan(**{"rate": 10, "burst": 20, "quota": "100"} | changed)
 
 
@@ -18,16 +18,26 @@ def destination(**changed):
 @pytest.mark.parametrize(
     ("make", "option", "good", "bad"),
     [
-        (allowance, "rate", [0.5, 10_000], [0, -1, float("nan"), float("inf"), 1e-9]),
-        (allowance, "burst", [1], [0, 2**31]),
-        (allowance, "quota", ["1", "5/Week"], ["", "0", "1e3", "5/hour", "5/day\n", "9" * 10, "5/wee\N{KELVIN SIGN}"]),
+        (usage_plan, "rate", [0.5, 10_000], [0, -1, float("nan"), float("inf"), 1e-9]),
+        (usage_plan, "burst", [1], [0, 2**31]),
+        (usage_plan, "quota", ["1", "5/Week"], ["", "0", "1e3", "5/hour", "5/day\n", "9" * 10, "5/wee\N{KELVIN SIGN}"]),
         (destination, "region", ["us-gov-west-1"], ["", "Ireland", "eu-west-1a", "eu-west-1.example.org"]),
         (destination, "stack", ["Demo-2"], ["", "2", "a_b", "a" * 129]),
         (destination, "bucket", ["a.b-c"], ["ab", "Models", "s3://models", "a..b", "models/zips"]),
-        (choices, "memory", [128, 10_240], [0, 127, 10_241]),
-        (choices, "weights", ["s3://abc", "s3://abc/", "s3://abc/Team/v1.2/"], ["", "abc", "s3://", "s3://abc//x"]),
-        (choices, "weights", [], [f"s3://abc/{end}" for end in ("*", "${AWS::Region}", "a: b", "..", "x" * 300)]),
-        (choices, "base", [], ["debian"]),
+        (lambda_options, "memory", [128, 10_240], [0, 127, 10_241]),
+        (
+            lambda_options,
+            "weights",
+            ["s3://abc", "s3://abc/", "s3://abc/Team/v1.2/"],
+            ["", "abc", "s3://", "s3://abc//x"],
+        ),
+        (
+            lambda_options,
+            "weights",
+            [],
+            [f"s3://abc/{end}" for end in ("*", "${AWS::Region}", "a: b", "..", "x" * 300)],
+        ),
+        (lambda_options, "base", [], ["debian"]),
     ],
 )
 def test_an_option_that_aws_would_refuse_or_misread_is_named(make, option, good, bad):

@@ -17,7 +17,7 @@ from acugen.errors import BuildError
 from acugen.image.plan import Platform
 from acugen.schema.lock import Lock
 from tests.deploy.aws.cloud import lambda_python
-from tests.deploy.aws.templates import choices
+from tests.deploy.aws.templates import lambda_options
 from tests.deploy.commands import ADD
 from tests.image.conftest import unconfigured, wheels  # noqa: F401
 from tests.image.miniatures import Transcript, saved_image, wheel
@@ -55,7 +55,7 @@ class Builder:
         self.progress = Transcript()
         plan = dataclasses.replace(self.service.plan, requirements=("granian", "grpcio", *requirements), **dict(plan))
         service = dataclasses.replace(self.service, plan=plan, own_requirements=requirements)
-        return write_function(service, choices(**chosen), self.progress)
+        return write_function(service, lambda_options(**chosen), self.progress)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from acugen.serve.lambda_weights import Weights
 from tests.deploy.aws.templates import template
 
 WEIGHTS = Weights("models", "team/0123456789abcdef/", {"net.onnx": "0" * 64})
-LARGEST = {"size": 9728 * MIB, "fetched": WEIGHTS, "allowance": UsagePlan(0.001, 1, "999999999/MONTH")}
+LARGEST = {"size": 9728 * MIB, "fetched": WEIGHTS, "usage_plan": UsagePlan(0.001, 1, "999999999/MONTH")}
 
 
 def properties(text, kind):
@@ -38,7 +38,7 @@ def test_the_role_may_only_log_and_read_these_weights():
 
 
 def test_every_path_is_binary_and_needs_the_key_of_the_plan():
-    text = template(allowance=UsagePlan(0.5, 3, "700/week"))
+    text = template(usage_plan=UsagePlan(0.5, 3, "700/week"))
     assert properties(text, "::RestApi")[0]["BinaryMediaTypes"] == ["*~1*"]
     assert [method["ApiKeyRequired"] for method in properties(text, "::Method")] == [True, True]
     [plan] = properties(text, "::UsagePlan")

@@ -6,9 +6,9 @@ import pytest
 
 from acugen.errors import BuildError
 from acugen.image import names
-from acugen.image.base.contents import Interpreter
 from acugen.image.base.resolver import Base, BaseResolver
 from acugen.image.cache import Cache
+from acugen.image.contents import Interpreter
 from acugen.image.plan import Plan
 from acugen.image.registry.transfer import PullError
 from tests.image.harness import free_port
