@@ -131,8 +131,8 @@ class FileSet:
                 continue
             if kinds.is_secret(name, self._folder.path / name):
                 self._left_out[name] = (
-                    f"{location}: {name} looks like a secret, so it is left out. "
-                    f"Give it to the service when it starts, or ship it with Model(include=[{name!r}])."
+                    f"{location}: {name} looks like a secret, so it is left out; "
+                    f"give it to the service when it starts, or ship it with Model(include=[{name!r}])"
                 )
             else:
                 self.choose(name, location)
@@ -173,13 +173,13 @@ class FileSet:
         return models
 
     def note_left_out(self, name: str, location: str) -> None:
-        message = f"{name} is named but left out. If the service needs it, add Model(include=[{name!r}])."
+        message = f"{name} is named but left out; if the service needs it, add Model(include=[{name!r}])"
         self._left_out.setdefault(name, f"{location}: {message}")
 
     def note_outside(self, path: Path, location: str) -> None:
         # Code from outside is a matter for the requirements.
         if path.suffix not in (".py", ".pyc"):
-            message = f"{path} is outside the model's folder, so it is left out. Put it, or a link to it, in there."
+            message = f"{path} is outside the model's folder, so it is left out; put it, or a link to it, in there"
             self._outside.setdefault((self._folder.path / path).resolve(), f"{location}: {message}")
 
     def omissions(self) -> list[str]:
@@ -189,8 +189,8 @@ class FileSet:
             *(message for name, message in self._left_out.items() if name not in self.chosen.keys() | self._written),
             *(message for path, message in self._outside.items() if path not in shipped),
             *(
-                f"{self._model}: {name} is written while the model loads, so it is left out. "
-                "In an image the model's folder is read-only."
+                f"{self._model}: {name} is written while the model loads, so it is left out; "
+                "in an image the model's folder is read-only"
                 for name in unshipped_outputs
                 if is_file(self._folder.path / name) and not self._folder.is_clutter(name)
             ),

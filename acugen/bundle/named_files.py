@@ -224,7 +224,7 @@ class NamedFiles:
         elif _is_wanted(mention):
             self._files.add([name], location)
             if Path(mention.path).is_absolute() or "\\" in mention.path:
-                self._warnings.append(f"{location}: an image has no {mention.path}. Write it as {name!r}.")
+                self._warnings.append(f"{location}: an image has no {mention.path}; write it as {name!r}")
         else:
             self._files.note_left_out(name, location)
 
@@ -272,7 +272,7 @@ class NamedFiles:
         problem = f"the weights file {mention.path} does not exist"
         # An absolute path may be that of a volume which only the container has.
         if mention.conditional or self._fetches or PureWindowsPath(mention.path).anchor:
-            self._warnings.append(f"{location}: {problem}. The service must fetch it, be given it or do without it.")
+            self._warnings.append(f"{location}: {problem}; the service must fetch it, be given it or do without it")
         else:
             raise ModelError(problem, f"Put it in {self._folder.path}, or correct the path.", location)
 

@@ -180,7 +180,7 @@ def _crash(model: Path, status: int, log: str) -> ModelError:
     as_printed = str(model).encode("ascii", "backslashreplace").decode()
     frame = re.search(rf'File "{re.escape(as_printed)}", line (\d+)', fault)
     return ModelError(
-        f"the process that was loading the model {ending}" + (f". Its last output:{output}" if output else ""),
+        f"the process that was loading the model {ending}" + (f"; its last output:{output}" if output else ""),
         "Work that needs a GPU or much memory belongs in Model(setup=...), which never runs during a build.",
         f"{model}:{frame[1]}" if frame else str(model),
     )

@@ -48,7 +48,7 @@ def check_versions(name: str, graph: OnnxFile, requirements: Iterable[str], loca
     if release <= max(NEWEST_LOADED):
         problem = f"{finding}, but {runtime.name} {version} loads at most {_describe(limits, with_ml)}"
     elif not here or Version(here.version) != version:
-        warnings.append(f"{location}: {finding}. Install {runtime.name} {version} to have it checked before it ships.")
+        warnings.append(f"{location}: {finding}; install {runtime.name} {version} to have it checked before it ships")
         return
     elif runtime_loads(needs):
         return

@@ -66,7 +66,7 @@ class _RepositorySurvey:
         settings = config.read_config(model.config)
         self._add(model.side_files(), model)
         if not (versions := config.chosen_versions(settings, model.versions)):
-            self._warnings.append(f"{model.path}: it has no version to serve, so it will show as UNAVAILABLE.")
+            self._warnings.append(f"{model.path}: it has no version to serve, so it will show as UNAVAILABLE")
         for version in versions:
             self._add(model.version_files(version), model)
             file = config.model_file(model, version, settings)
@@ -75,7 +75,7 @@ class _RepositorySurvey:
                 self._backends[file] = backend
             else:
                 where = model.path / str(version)
-                self._warnings.append(f"{where}: with no ONNX or TorchScript model, it will show as UNAVAILABLE.")
+                self._warnings.append(f"{where}: with no ONNX or TorchScript model, it will show as UNAVAILABLE")
             yield version
 
     def _add(self, files: list[Path], model: layout.ModelDirectory) -> None:

@@ -92,7 +92,7 @@ def _from_listing(path: Path, warnings: list[str], including: tuple[Path, ...] =
             # Only the first word: an index's address may hold a password.
             option = re.split(r"[\s=]", line)[0]
             warnings.append(
-                f"{location}: `{option}` is ignored. Packages come from the index that your pip or uv is set up with."
+                f"{location}: `{option}` is ignored; packages come from the index that your pip or uv is set up with"
             )
         else:
             yield _parse(_TRAILING_OPTIONS.sub("", line), location)
@@ -201,7 +201,7 @@ class RequirementSet:
         if pin:
             self._lines.add(pin)
         elif found.optional:
-            self._warnings.append(f"{found.location}: {package.name} is left out: it was installed from a local path.")
+            self._warnings.append(f"{found.location}: {package.name} is left out: it was installed from a local path")
         else:
             raise _not_published(package.name, found.location)
 
@@ -211,8 +211,8 @@ class RequirementSet:
             return
         if unseen := [declared for declared in self._declared if not installed(declared)]:
             self._warnings.append(
-                f"{found.location}: no installed package provides {found.top}. "
-                f"The service will work only if one of these does: {', '.join(unseen)}."
+                f"{found.location}: no installed package provides {found.top}; "
+                f"the service will work only if one of these does: {', '.join(unseen)}"
             )
             return
         origin = origin_of(found.top)

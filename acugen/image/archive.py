@@ -52,7 +52,7 @@ def write_archive(image: oci.Image, tag: str, path: Path, cache: Cache) -> None:
 def refuse_foreign(path: Path) -> None:
     """Raises if something that we did not write lies at `path`."""
     if path.is_symlink() or (path.exists() and not _is_ours(path)):
-        raise BuildError(f"{path} exists, and acugen did not write it.", "Move it away, or choose another --out.")
+        raise BuildError(f"{path} exists, and acugen did not write it", "Move it away, or choose another --out.")
 
 
 def read_archive(path: Path, platform: Platform, cache: Cache) -> oci.Image:
@@ -66,7 +66,7 @@ def read_archive(path: Path, platform: Platform, cache: Cache) -> oci.Image:
             oci.check_digest(expected, layer.diff_id)
     except _UNREADABLE as error:
         raise BuildError(
-            f"{path} is not a whole image archive.", "Make one with `docker save`, `podman save` or `skopeo copy`."
+            f"{path} is not a whole image archive", "Make one with `docker save`, `podman save` or `skopeo copy`."
         ) from error
     return oci.Image(config, layers)
 
@@ -94,7 +94,7 @@ def _locate(archive: _Members, platform: Platform) -> tuple[oci.Json, list[str]]
     if "manifest.json" in archive.by_name:
         first, *others = json.load(archive.open("manifest.json"))
         if others:
-            raise BuildError("The base's archive holds several images.", "Save only the one to build on.")
+            raise BuildError("the base's archive holds several images", "Save only the one to build on.")
         return json.load(archive.open(first["Config"])), first["Layers"]
     manifest = oci.manifest_for(platform, json.load(archive.open("index.json")), archive.document)
     oci.refuse_zstd(manifest)

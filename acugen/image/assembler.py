@@ -26,8 +26,8 @@ def assemble(
     compiler = BytecodeCompiler(python.version)
     if compiler.tag is None:
         progress.warn(
-            f"This machine has no Python {python.version} to byte-compile with, so the image will start more slowly. "
-            f"`uv python install {python.version}` gets one."
+            f"this machine has no Python {python.version} to byte-compile with, so the image will start more slowly; "
+            f"`uv python install {python.version}` gets one"
         )
 
     def pack(name: str, files: Files) -> oci.Layer:
@@ -108,4 +108,4 @@ def _creation_time() -> str:
     try:
         return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     except (ValueError, OverflowError, OSError):
-        raise BuildError(f"SOURCE_DATE_EPOCH is {seconds!r}.", "Set it to the seconds since 1970.") from None
+        raise BuildError(f"SOURCE_DATE_EPOCH is {seconds!r}", "Set it to the seconds since 1970.") from None

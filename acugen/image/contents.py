@@ -47,14 +47,14 @@ def _search(base: oci.Image, cache: Cache) -> Interpreter:
     candidates = (_resolve(f"{folder}/python3", tree) for folder in folders)
     path = next((candidate for candidate in candidates if candidate in tree), None)
     if path is None:
-        raise BuildError("The base has no python3 on its PATH.", _REMEDY)
+        raise BuildError("the base has no python3 on its PATH", _REMEDY)
     version = re.fullmatch(r"python3\.(\d+)", posixpath.basename(path))
     if version is None:
-        raise BuildError(f"The base's python3 is {path}, not a link to a python3.N that tells its version.", _REMEDY)
+        raise BuildError(f"the base's python3 is {path}, not a link to a python3.N that tells its version", _REMEDY)
     if int(version[1]) < OLDEST_MINOR:
-        raise BuildError(f"The base has Python 3.{version[1]}, which is too old.", _REMEDY)
+        raise BuildError(f"the base has Python 3.{version[1]}, which is too old", _REMEDY)
     if glibc_minor is None:
-        raise BuildError("The base has no glibc, which ONNX Runtime's wheels need (Alpine has musl).", _REMEDY)
+        raise BuildError("the base has no glibc, which ONNX Runtime's wheels need (Alpine has musl)", _REMEDY)
     return Interpreter(path, int(version[1]), glibc_minor)
 
 

@@ -107,13 +107,13 @@ class Engine:
         logs = programs.attempt([self.program, "logs", container])
         log = programs.quoted(logs.stdout + logs.stderr)
         return BuildError(
-            f"The image was built, but its service {outcome}. Its log ends:\n{log}",
+            f"the image was built, but its service {outcome}; its log ends:\n{log}",
             "If something is missing there, name it in Model(include=, requirements= or system_packages=).",
         )
 
     def _run(self, aim: str, *arguments: str | Path) -> str:
         try:
-            return programs.run([self.program, *arguments], problem=f"{self.program} could not {aim}.")
+            return programs.run([self.program, *arguments], problem=f"{self.program} could not {aim}")
         except BuildError as error:
             raise EngineError(error.problem) from None
 
@@ -122,7 +122,7 @@ def try_image(image: oci.Image, tag: str, plan: Plan, engine: Engine, cache: Cac
     """Fails unless the loaded image's service gets ready. Warns of whatever could not be tried."""
     try:
         if plan.platform != Platform.of_host() and not engine.can_run(tag, "pass"):
-            raise EngineError(f"{engine.program} cannot run {plan.platform} here.")
+            raise EngineError(f"{engine.program} cannot run {plan.platform} here")
         _try_imports(image, tag, engine, cache, progress)
         if not plan.variant.has_gpu or engine.can_run(tag, _FIND_DRIVER, GPU_OPTIONS):
             with progress.step("Starting it once"):
@@ -131,7 +131,7 @@ def try_image(image: oci.Image, tag: str, plan: Plan, engine: Engine, cache: Cac
             _start_without_gpu(tag, plan, engine, progress)
     except EngineError as error:
         # An engine inside another container often stores images but cannot run any.
-        progress.warn(f"The image is untried, because {error.problem}")
+        progress.warn(f"the image is untried, because {error.problem}")
 
 
 def _try_imports(image: oci.Image, tag: str, engine: Engine, cache: Cache, progress: Progress) -> None:
@@ -144,7 +144,7 @@ def _try_imports(image: oci.Image, tag: str, engine: Engine, cache: Cache, progr
     beneath_code = [layer.digest for layer in image.layers[:-1]]
     for failure in cache.record(["imports", beneath_code], run, lambda stored: stored["finished"])["failures"]:
         # Only a warning: the model may never import it.
-        progress.warn(f"In the image, {failure}. If the model uses it, name the library in Model(system_packages=).")
+        progress.warn(f"in the image, {failure}; if the model uses it, name the library in Model(system_packages=)")
 
 
 def _start_without_gpu(tag: str, plan: Plan, engine: Engine, progress: Progress) -> None:
@@ -154,6 +154,6 @@ def _start_without_gpu(tag: str, plan: Plan, engine: Engine, progress: Progress)
     except EngineError:
         raise
     except BuildError as error:  # A model may need its GPU, and can still be pushed from a laptop.
-        progress.warn(f"{engine.program} has no GPU here, and the image did not start without one. {error.problem}")
+        progress.warn(f"{engine.program} has no GPU here, and the image did not start without one: {error.problem}")
     else:
-        progress.warn(f"{engine.program} has no GPU here, so the image was tried only on the CPU.")
+        progress.warn(f"{engine.program} has no GPU here, so the image was tried only on the CPU")

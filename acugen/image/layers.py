@@ -161,7 +161,7 @@ class BytecodeCompiler:
         command = [self._python, "-I", "-S", "-W", "ignore", "-c", _COMPILE]
         with ThreadPoolExecutor(_PROCESSES) as pool:
             shares = [json.dumps(jobs[first::_PROCESSES]) for first in range(min(_PROCESSES, len(jobs)))]
-            list(pool.map(lambda share: programs.run(command, stdin=share, problem="Byte-compiling failed."), shares))
+            list(pool.map(lambda share: programs.run(command, stdin=share, problem="byte-compiling failed"), shares))
         return {**files, **{self._cached_name(name): output for name, output in outputs.items() if output.exists()}}
 
     def _cached_name(self, source: str) -> str:

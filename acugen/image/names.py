@@ -37,10 +37,10 @@ def check_destination(typed: str) -> None:
     """Refuses what a user typed after `--to`, unless an image can be pushed to it."""
     remedy = "Give --to an image reference, such as registry.example.org/team/model:1."
     if typed.lower().startswith(("http://", "https://")):
-        raise BuildError("An http(s):// address names a hub, which takes a model and not an image.", remedy)
+        raise BuildError("an http(s):// address names a hub, which takes a model and not an image", remedy)
     # With no slash it is more likely a slip than one of Docker Hub's official images.
     if not _REFERENCE.fullmatch(typed) or "/" not in typed or "@" in typed:
-        raise BuildError(f"{typed!r} is not a registry's repository in lower case, with at most a tag.", remedy)
+        raise BuildError(f"{typed!r} is not a registry's repository in lower case, with at most a tag", remedy)
 
 
 def base_for_lock(typed: str, model_folder: Path) -> str:
@@ -57,7 +57,7 @@ def base_for_lock(typed: str, model_folder: Path) -> str:
     if is_reference(typed):
         return typed
     raise BuildError(
-        f"The base {typed!r} is neither a file nor an image reference.",
+        f"the base {typed!r} is neither a file nor an image reference",
         f"Give --base a reference such as {DEFAULT_BASE}, an archive from `docker save`, or `{DEBIAN}`.",
     )
 

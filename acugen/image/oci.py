@@ -86,7 +86,7 @@ def descriptor(media_type: str, content: bytes) -> Json:
 def check_digest(expected: str, found: str) -> None:
     if found != expected:
         raise BuildError(
-            f"The base is damaged: what should be {expected} has the digest {found}.",
+            f"the base is damaged: what should be {expected} has the digest {found}",
             "Fetch it again, or name another with --base.",
         )
 
@@ -97,7 +97,7 @@ def manifest_for(platform: Platform, document: Json, fetch: Callable[[str], Json
         entries = document["manifests"]
         fitting = [entry for entry in entries if "platform" not in entry or is_for(platform, entry["platform"])]
         if not fitting:
-            raise BuildError(f"The base has no image for {platform}.", "Name another with --base.")
+            raise BuildError(f"the base has no image for {platform}", "Name another with --base.")
         document = fetch(fitting[0]["digest"])
     return document
 
@@ -110,6 +110,6 @@ def is_for(platform: Platform, described: Json) -> bool:
 def refuse_zstd(manifest: Json) -> None:
     if any(layer["mediaType"].endswith("zstd") for layer in manifest["layers"]):
         raise BuildError(
-            "The base's layers are compressed with zstd, which acugen cannot read.",
+            "the base's layers are compressed with zstd, which acugen cannot read",
             "Convert them with `skopeo copy --dest-compress-format gzip`, or name another with --base.",
         )

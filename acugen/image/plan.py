@@ -133,7 +133,7 @@ class Plan:
         for package in self.system_packages:
             if not _DEBIAN_PACKAGE.fullmatch(package):
                 raise BuildError(
-                    f"{package!r} in system_packages is not the name of a Debian package.",
+                    f"{package!r} in system_packages is not the name of a Debian package",
                     'Give one package per item, as in system_packages=["libgl1", "libsndfile1"].',
                 )
 

@@ -24,7 +24,7 @@ class Substitution:
     reason: str
 
     def __str__(self) -> str:
-        return f"The image has {self.name} {self.version} in place of {' and '.join(self.displaced)}: {self.reason}."
+        return f"the image has {self.name} {self.version} in place of {' and '.join(self.displaced)}: {self.reason}"
 
 
 def substitutions(found: Mapping[str, str], runtime: str, locked: Mapping[str, str]) -> Iterator[Substitution]:

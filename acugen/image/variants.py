@@ -37,7 +37,7 @@ class Variant:
         if self.has_gpu:
             return sorted([*others, self._gpu_runtime(asked, warn), *self.libraries])
         if asked and asked.name != self.runtime:
-            warn(f"A cpu image has {self.runtime} in place of {asked.name}. For a GPU, give --variant.")
+            warn(f"a cpu image has {self.runtime} in place of {asked.name}; for a GPU, give --variant")
             return sorted([*others, f"{self.runtime}{asked.specifier}"])
         return list(lines)
 
@@ -49,7 +49,7 @@ class Variant:
         fitting = [release for release in self.onnxruntime if not asked or release in asked.specifier]
         release = (fitting or self.onnxruntime)[-1]
         if not fitting:
-            warn(f"{asked} is not known to work with {self.name}, so the image has {self.runtime} {release}.")
+            warn(f"{asked} is not known to work with {self.name}, so the image has {self.runtime} {release}")
         return f"{name}=={release}"
 
 

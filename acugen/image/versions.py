@@ -45,7 +45,7 @@ class Versions:
                 return versions
         except (AttributeError, TypeError):
             pass
-        raise BuildError("The lock's `versions` cannot be read.", "Restore the lock, or push with --upgrade.")
+        raise BuildError("the lock's `versions` cannot be read", "Restore the lock, or push with --upgrade.")
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self, dict_factory=lambda fields: {name: value for name, value in fields if value})

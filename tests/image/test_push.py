@@ -188,7 +188,7 @@ def test_with_no_registry_in_reach_push_falls_back_and_remembers(
     model = copy_of_sample(tmp_path)
     absent_default = "import acugen.__main__, acugen.image.names as n; n.DEFAULT_BASE = '127.0.0.1:5999/python:3'"
     options = {"via": network, "entry": ["-c", f"{absent_default}; acugen.__main__.main()"]}
-    assert "out of reach. Using the `debian` base instead" in push(model, None, **options).output
+    assert "out of reach; using the `debian` base instead" in push(model, None, **options).output
     again = push(model, None, **options).output
     assert "on the base debian" in again
     assert "out of reach" not in again

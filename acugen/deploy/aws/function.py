@@ -73,11 +73,11 @@ def _write(contents: Contents, options: LambdaOptions, progress: Progress) -> tu
     service, size = contents.service, sum(contents.sizes.values())
     sizing = Sizing.for_model(size, is_fetched=bool(contents.weights), memory=options.memory)
     if sizing.may_lack_memory(size):
-        progress.warn(f"{sizing.memory:,} MiB of memory may be too little to load a model of {mebibytes(size)}.")
+        progress.warn(f"{sizing.memory:,} MiB of memory may be too little to load a model of {mebibytes(size)}")
     if options.weights and not contents.weights:
-        progress.warn("The model has no weights to put in S3, so the package holds all of it.")
+        progress.warn("the model has no weights to put in S3, so the package holds all of it")
     if service.plan.platform.architecture == "arm64":
-        progress.warn("arm64 is unverified on Lambda, where ONNX Runtime has failed to import. Call it once to see.")
+        progress.warn("arm64 is unverified on Lambda, where ONNX Runtime has failed to import; call it once to see")
 
     name, cache, image = resource_name(service.name), Cache(cache_folder()), None
     template = render_template(name, options, sizing, service.plan.platform, contents.weights)

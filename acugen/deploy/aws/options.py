@@ -59,8 +59,8 @@ def check_zip(sizes: Mapping[str, int], movable: int) -> None:
     largest = ", ".join(f"{name} ({mebibytes(size)})" for name, size in parts.most_common(3) if size >= MIB)
     as_image = f"--image, which holds {mebibytes(IMAGE)}"
     raise BuildError(
-        f"the zip would unpack to at least {mebibytes(total)}, and Lambda takes {mebibytes(UNZIPPED)}. "
-        f"Its largest parts: {largest}",
+        f"the zip would unpack to at least {mebibytes(total)}, and Lambda takes {mebibytes(UNZIPPED)}; "
+        f"its largest parts: {largest}",
         f"Give --weights s3://BUCKET/FOLDER, or {as_image}." if total - movable <= UNZIPPED else f"Give {as_image}.",
     )
 

@@ -140,7 +140,7 @@ class Stack:
             raise AwsError(f"the stack {self.name} is busy ({status})", "Apply again when that has ended.")
         if status in _NEVER_CREATED:
             command = f"aws cloudformation delete-stack --region {self._account.region} --stack-name {self.name}"
-            raise AwsError(f"the stack {self.name} cannot be updated ({status})", f"Delete it first: {command}")
+            raise AwsError(f"the stack {self.name} cannot be updated ({status})", f"Delete it first: `{command}`.")
 
     def _send_package(self) -> dict[str, str]:
         """Returns the template's parameters. They change with the content, or Lambda would keep the old code."""
@@ -159,7 +159,7 @@ class Stack:
         contents = self._function.contents
         if weights := contents.weights:
             if (region := self._account.take_bucket(weights.bucket)) != self._account.region:
-                self._progress.warn(f"Each cold start will fetch the weights from {region}, which is slow and costs.")
+                self._progress.warn(f"each cold start will fetch the weights from {region}, which is slow and costs")
             for name, digest in weights.digests.items():
                 self._account.upload(contents.path(name), digest, weights.bucket, weights.prefix + name)
 

@@ -51,8 +51,8 @@ class ZipPackage:
             self._check(own)
             if compiler.tag is None:
                 self.progress.warn(
-                    f"This machine has no Python {PYTHON.version} to byte-compile with, so the function will start "
-                    f"more slowly. `uv python install {PYTHON.version}` gets one."
+                    f"this machine has no Python {PYTHON.version} to byte-compile with, so the function will start "
+                    f"more slowly; `uv python install {PYTHON.version}` gets one"
                 )
             resolution = resolve(plan, wheels, self.cache, self.progress)
             dependencies = Dependencies(plan, PYTHON, wheels, compiler, self.cache, self.progress)
@@ -83,8 +83,8 @@ class ZipPackage:
         sources = {name: size for name, size in sizes.items() if "__pycache__/" not in name}
         options.check_zip(sources | _sizes(own), self.contents.movable)
         self.progress.warn(
-            "The zip fits Lambda's limit only without bytecode, so the function will start more slowly. "
-            f"{'--weights' if self.contents.movable else '--image'} would make room."
+            "the zip fits Lambda's limit only without bytecode, so the function will start more slowly; "
+            f"{'--weights' if self.contents.movable else '--image'} would make room"
         )
         return self._libraries(dependencies, packages, own, is_compiled=False)
 

@@ -114,6 +114,6 @@ def _unreadable(path: Path, error: Exception) -> ModelError:
         problem = f"this holds more than weights ({found[1]}), so reading it could run any code"
         return ModelError(problem, "If you trust it, add --trust. Otherwise ask for its state_dict().", str(path))
     if isinstance(error, ImportError | AttributeError):
-        remedy = f"Name the file that defines it: acugen export FILE.py:CLASS --weights {path} --trust"
+        remedy = f"Name the file that defines it: `acugen export FILE.py:CLASS --weights {path} --trust`."
         return ModelError(f"this pickle needs code that is not here: {cause_of(error)}", remedy, str(path))
     return ModelError(f"this cannot be read: {cause_of(error)}", "It may be cut short: fetch it again.", str(path))

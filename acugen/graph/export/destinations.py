@@ -42,7 +42,7 @@ def to_repository(
 ) -> Written:
     """A config that is there already is the user's, and all versions share it: the graph must fit it as it is."""
     if not _MODEL_NAME.fullmatch(name):
-        raise BuildError(f"a model cannot be called {name!r}", "Give a --name of letters, digits and . _ + -")
+        raise BuildError(f"a model cannot be called {name!r}", "Give a --name of letters, digits and any of `._+-`.")
     model = ModelDirectory(repository / name)
     kept = read_config(model.config) if model.config else None
     shared = {key: content for key, content in companions.items() if key == LABELS}

@@ -100,7 +100,7 @@ def _from_saved(path: Path, inputs: Mapping[str, InputSpec], trust: bool) -> Sou
     if isinstance(saved, Mapping):
         saved = next((value for value in saved.values() if isinstance(value, torch.nn.Module)), None)
     if not isinstance(saved, torch.nn.Module):
-        remedy = f"Name its class too: acugen export FILE.py:CLASS --weights {path}"
+        remedy = f"Name its class too: `acugen export FILE.py:CLASS --weights {path}`."
         raise ModelError("this holds weights, but not the network that they are for", remedy, str(path))
     return Source(path.stem, saved, _example(inputs))
 

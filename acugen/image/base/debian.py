@@ -63,7 +63,7 @@ def debian_base(plan: Plan, locked: Mapping[str, str], cache: Cache, progress: P
     """Assembles the base, with the plan's system packages in it, at the `locked` versions where it can."""
     if not has_apt():
         raise BuildError(
-            "The `debian` base is made with apt, so only on Debian, Ubuntu and their kin. This machine has no apt.",
+            "the `debian` base is made with apt, so only on Debian, Ubuntu and their kin, and this machine has no apt",
             _REMEDY,
         )
     release = platform.freedesktop_os_release()
@@ -87,7 +87,7 @@ def debian_base(plan: Plan, locked: Mapping[str, str], cache: Cache, progress: P
     image = cache.image([*inputs, locked], assemble, fresh=plan.upgrade)
     versions = debian_versions(image, cache)
     if moved := [name for name in versions if locked.get(name, versions[name]) != versions[name]]:
-        progress.warn(f"The mirrors no longer have the locked versions of {', '.join(moved)}, so the base has others.")
+        progress.warn(f"the mirrors no longer have the locked versions of {', '.join(moved)}, so the base has others")
     # The next build will ask for it by the versions that this one locks.
     return cache.image([*inputs, versions], lambda: image)
 
@@ -109,7 +109,7 @@ def _fetch(plan: Plan, locked: Mapping[str, str], work: Path, root: Path) -> tup
     minors = [minor for minor in mirrors.python_minors() if minor >= OLDEST_MINOR]
     if not minors:
         raise BuildError(
-            f"This machine's apt mirrors offer no Python 3.{OLDEST_MINOR} or later for {plan.platform}.\n"
+            f"this machine's apt mirrors offer no Python 3.{OLDEST_MINOR} or later for {plan.platform}\n"
             f"{programs.quoted(mirrors.complaints)}".strip(),
             _REMEDY,
         )
@@ -187,14 +187,14 @@ class Apt:
         return programs.run(
             [program, *self._options, *arguments],
             folder=self._folder,
-            problem="apt could not fetch the packages of the base.",
+            problem="apt could not fetch the packages of the base",
             remedy=_APT_REMEDY,
         )
 
 
 def _unpack(package: Path, root: Path) -> str:
     """Extracts a package's files, and returns its entry for dpkg's database. Its install scripts do not run."""
-    problem = f"{package.name} cannot be unpacked."
+    problem = f"{package.name} cannot be unpacked"
     programs.run(["dpkg-deb", "--extract", package, root], problem=problem)
     fields = programs.run(["dpkg-deb", "--field", package, *_RECORDED_FIELDS], problem=problem)
     return f"{fields}Status: install ok installed\n"

@@ -45,7 +45,7 @@ class BaseResolver:
         except PullError as error:
             if not debian.has_apt():
                 raise
-            self.progress.warn(f"{error.problem} Using the `{names.DEBIAN}` base instead, until --base names another.")
+            self.progress.warn(f"{error.problem}; using the `{names.DEBIAN}` base instead, until --base names another")
         return self._named(names.DEBIAN)
 
     def _named(self, name: str) -> Base:
@@ -56,10 +56,10 @@ class BaseResolver:
         else:
             image, pin = self._local(locked) or self._pulled(locked)
             if locked.id not in ("", pin.id):
-                self.progress.warn(f"The base {name} is not the one that the lock records, so the image will differ.")
+                self.progress.warn(f"the base {name} is not the one that the lock records, so the image will differ")
             if not oci.is_for(self.plan.platform, image.config):
                 found = f"{image.config.get('os')}/{image.config.get('architecture')}"
-                raise BuildError(f"The base {name} is for {found}.", f"Name one for {self.plan.platform} with --base.")
+                raise BuildError(f"the base {name} is for {found}", f"Name one for {self.plan.platform} with --base.")
             if self.plan.system_packages:
                 image = self._with_system_packages(image)
         return Base(pin, image, find_interpreter(image, self.cache))
@@ -96,7 +96,7 @@ class BaseResolver:
                 return read_archive(path, self.plan.platform, self.cache)
 
         if not path.is_file():
-            raise BuildError(f"The base's archive {path} does not exist.", "Restore it, or name another with --base.")
+            raise BuildError(f"the base's archive {path} does not exist", "Restore it, or name another with --base.")
         return self.cache.image(["archive", oci.digest_of_file(path), str(self.plan.platform)], read)
 
     def _with_system_packages(self, base: oci.Image) -> oci.Image:
@@ -106,7 +106,7 @@ class BaseResolver:
         def install() -> oci.Image:
             if self.engine is None:
                 raise BuildError(
-                    "Installing system_packages in this base needs Docker or Podman, and neither answers.",
+                    "installing system_packages in this base needs Docker or Podman, and neither answers",
                     f"Start one, or use `--base {names.DEBIAN}`, which needs none.",
                 )
             before, after = (f"localhost/acugen-stage:{uuid.uuid4().hex}" for _ in range(2))

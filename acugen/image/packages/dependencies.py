@@ -66,7 +66,7 @@ def _refuse_host_builds(packages: Path) -> None:
         if not _PORTABLE_WHEEL.search(distribution.read_text("WHEEL") or ""):
             raise BuildError(
                 f"{distribution.name} {distribution.version} has no wheel for the image, "
-                "and the one compiled on this machine may not run there.",
+                "and the one compiled on this machine may not run there",
                 "Declare a version that has one, or use the generated Dockerfile on a base with a compiler.",
             )
 
@@ -80,7 +80,7 @@ def _refuse_rival_runtimes(packages: Path) -> None:
     )
     if len(runtimes) > 1:
         raise BuildError(
-            f"The requirements bring {' and '.join(runtimes)}, which overwrite each other's files.",
+            f"the requirements bring {' and '.join(runtimes)}, which overwrite each other's files",
             "Remove the requirement that brings the one you do not want.",
         )
 
@@ -88,8 +88,8 @@ def _refuse_rival_runtimes(packages: Path) -> None:
 def _warn_of_cuda(packages: Path, progress: Progress) -> None:
     if size := sum(library.stat().st_size for library in packages.glob("nvidia/**/*.so*")):
         progress.warn(
-            f"The requirements bring {megabytes(size)} of NVIDIA's libraries into an image that runs on the CPU. "
-            "If torch is the cause, set UV_TORCH_BACKEND=cpu and give --upgrade to take its CPU build."
+            f"the requirements bring {megabytes(size)} of NVIDIA's libraries into an image that runs on the CPU; "
+            "if torch is the cause, set UV_TORCH_BACKEND=cpu and give --upgrade to take its CPU build"
         )
 
 

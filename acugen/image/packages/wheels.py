@@ -68,7 +68,7 @@ class Wheels:
             # On standard input, since uv would part a path that has spaces.
             stdin="\n".join(requirements),
             environment={**self._variables, "UV_LINK_MODE": "hardlink", "UV_NO_INSTALLER_METADATA": "1"},
-            problem="The model's requirements cannot be installed for the image.",
+            problem="the model's requirements cannot be installed for the image",
             remedy="Declare versions that have wheels for this Python and platform, or check pip's or uv's index "
             "settings. If a version in the lock is gone, give --upgrade.",
         )

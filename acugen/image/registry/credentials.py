@@ -39,21 +39,21 @@ def stored_login(server: str) -> Login | None:
     except FileNotFoundError:
         return None
     except (OSError, ValueError, KeyError, AttributeError) as error:
-        problem = f"Docker's login for {server} cannot be read ({type(error).__name__})."
+        problem = f"Docker's login for {server} cannot be read ({type(error).__name__})"
         raise BuildError(problem, "Mend that file, or run `docker login` again.", str(path)) from None
 
 
 def _from_helper(helper: str, server: str) -> Login | None:
     remedy = "Mend the helper, or take it out of Docker's config.json."
     if not (program := shutil.which(helper)):
-        raise BuildError(f"The credential helper {helper} is not on the PATH.", remedy)
+        raise BuildError(f"the credential helper {helper} is not on the PATH", remedy)
     answer = programs.attempt([program, "get"], stdin=server)
     if answer.returncode == 0:
         stored = json.loads(answer.stdout)
         return Login(stored["Username"], stored["Secret"]) if stored["Secret"] else None
     if _HELPER_HAS_NONE in answer.stdout:
         return None
-    raise BuildError(f"{helper} failed.\n{programs.quoted(answer.stdout + answer.stderr)}", remedy)
+    raise BuildError(f"{helper} failed\n{programs.quoted(answer.stdout + answer.stderr)}", remedy)
 
 
 def _from_file(config: oci.Json, server: str) -> Login | None:

@@ -77,7 +77,7 @@ def push(
             retrying(lambda: repository.request("PUT", path, {"Content-Type": oci.MANIFEST}, manifest))
     except FAILURES as error:
         raise BuildError(
-            f"{reference} cannot be pushed: {cause(error)}.",
+            f"{reference} cannot be pushed: {cause(error)}",
             "Check the name, the network and `docker login`, then push again: layers that arrived are not sent twice.",
         ) from error
     return lacking
@@ -90,7 +90,7 @@ def _pulling(reference: str) -> Iterator[RegistryClient]:
             yield repository
     except FAILURES as error:
         raise PullError(
-            f"{reference} cannot be pulled: {cause(error)}.",
+            f"{reference} cannot be pulled: {cause(error)}",
             "Check the name, the network and `docker login`; or give --base an archive, or `debian`. "
             "If a digest in the lock is gone, give --upgrade.",
         ) from error
