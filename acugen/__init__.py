@@ -12,17 +12,46 @@ if TYPE_CHECKING:
     from acugen.runtime.local import load
     from acugen.runtime.model import Model, pipeline
     from acugen.schema.leaves import Shape
-    from acugen.wire.errors import BadInput, Error
+    from acugen.wire.errors import (
+        BadInput,
+        Error,
+        NotFound,
+        RateLimited,
+        ServerError,
+        Timeout,
+        TooLarge,
+        Unauthorized,
+        Unavailable,
+        UnsupportedMedia,
+    )
 
-__all__ = ["BadInput", "Error", "Hub", "Model", "Shape", "connect", "export", "load", "pipeline", "session"]
+__all__ = [
+    "BadInput",
+    "Error",
+    "Hub",
+    "Model",
+    "NotFound",
+    "RateLimited",
+    "ServerError",
+    "Shape",
+    "Timeout",
+    "TooLarge",
+    "Unauthorized",
+    "Unavailable",
+    "UnsupportedMedia",
+    "connect",
+    "export",
+    "load",
+    "pipeline",
+    "session",
+]
 
 # ONNX Runtime reads this as it is imported, and its telemetry crashes in images without a shell.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Each name is imported on first use, so that `import acugen` costs nothing.
+_ERRORS = "wire.errors"  # the home of every name that is not listed here
 _HOMES = {
-    "BadInput": "wire.errors",
-    "Error": "wire.errors",
     "Hub": "hub.client",
     "Model": "runtime.model",
     "Shape": "schema.leaves",
@@ -35,9 +64,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'acugen' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(f"acugen.{_HOMES[name]}"), name)
+    value = globals()[name] = getattr(importlib.import_module(f"acugen.{_HOMES.get(name, _ERRORS)}"), name)
     return value
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from acugen.acumos.exc import AcumosError
 from acugen.acumos.metadata import Options, Requirements
 from acugen.acumos.modeling import Model
+from acugen.common.processes import child_command
 from acugen.runtime.scripts import offered_models
 
 __all__ = ["AcumosSession", "Options", "Requirements"]
@@ -33,7 +34,7 @@ class AcumosSession:
     ) -> None:
         """Writes the service to `outdir/name`."""
         if not _offer(model, name, requirements):
-            _acugen("generate", "--out", _vacant(Path(outdir, name), replace))
+            _build("generate", _vacant(Path(outdir, name), replace))
 
     def dump_zip(
         self,
@@ -51,7 +52,7 @@ class AcumosSession:
             archive.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=archive.parent, prefix=".acugen-") as scratch:
                 service = Path(scratch, "service")
-                _acugen("generate", "--out", service)
+                _build("generate", service)
                 Path(shutil.make_archive(str(service), "zip", service)).replace(archive)
 
     def push(
@@ -67,9 +68,9 @@ class AcumosSession:
             return
         if hub := _hub_at(self.push_api):
             token = os.environ.get("ACUGEN_TOKEN") or os.environ.get("ACUMOS_TOKEN", "")
-            _acugen("push", "--to", hub, variables={"ACUGEN_TOKEN": token})
+            _build("push", hub, variables={"ACUGEN_TOKEN": token})
         else:
-            _acugen("push")
+            _build("push")
             where = f" to {self.push_api}" if self.push_api else ""
             print(f"Nothing was uploaded{where}: the image is on this machine. To upload it, give a hub as push_api.")
 
@@ -97,13 +98,19 @@ def _vacant(path: Path, replace: bool) -> Path:
     return path.absolute()
 
 
-def _acugen(command: str, *options: PathLike, variables: Mapping[str, str] | None = None) -> None:
+def _build(action: str, *arguments: PathLike, variables: Mapping[str, str] | None = None) -> None:
     """The script is the model: it is run again in a process of its own, as a server will run it."""
     script = getattr(sys.modules["__main__"], "__file__", None)
     if not script:
         raise AcumosError("the model is not defined in a file", "Save the code as a script, and run that.")
     sys.stdout.flush()
-    environment = {**_ENVIRONMENT, **(variables or {})}
-    if subprocess.run([sys.executable, "-P", "-m", "acugen", command, script, *options], env=environment).returncode:
+    command = child_command("acugen.acumos._builder", script, action, *map(str, arguments), is_isolated=True)
+    with subprocess.Popen(command, env={**_ENVIRONMENT, **(variables or {})}) as builder:
+        try:
+            builder.wait()
+        finally:  # after Ctrl-C it removes what it has half made
+            builder.terminate()
+            builder.wait()
+    if builder.returncode:
         remedy = "It runs the script a second time, with no arguments, so what comes before this call must allow that."
-        raise AcumosError(f"`acugen {command}` failed, for the reason above", remedy)
+        raise AcumosError(f"`acugen {action}` failed, for the reason above", remedy)

@@ -2,16 +2,15 @@
 
 import contextlib
 import functools
-import shlex
-import signal
-import subprocess
-import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from acugen.common.progress import Progress
+from acugen.wire.errors import BadInput
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -39,9 +38,13 @@ def say(line: str, style: str = "") -> None:
     console().print(line, style=style)
 
 
-def for_shell(*command: object) -> str:
-    words = [str(word) for word in command]
-    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+@contextlib.contextmanager
+def reading_options() -> Iterator[None]:
+    """Within the block, a bad value is bad usage."""
+    try:
+        yield
+    except BadInput as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def refuse_options(when: str, **options: object) -> None:
@@ -54,12 +57,7 @@ def warn(message: str) -> None:
     typer.secho(f"warning: {message}", fg="yellow", err=True)
 
 
-def unwind_on_sigterm() -> None:
-    """As on Ctrl-C, so that what is half made is removed."""
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-
-
-class ConsoleProgress:
+class ConsoleProgress(Progress):
     """A spinner for each step, which gives way to the time that the step took."""
 
     @contextlib.contextmanager
@@ -71,8 +69,30 @@ class ConsoleProgress:
             yield
         say(f"{doing} ({time.monotonic() - started:.1f} s)")
 
+    @contextlib.contextmanager
+    def transfer(self, doing: str, size: int) -> Iterator[Callable[[int], object]]:
+        from rich import progress
+
+        columns = (
+            progress.BarColumn(),
+            progress.DownloadColumn(),
+            progress.TransferSpeedColumn(),
+            progress.TimeRemainingColumn(),
+        )
+        with progress.Progress(
+            doing, *columns, console=console(), transient=True, disable=not console().is_terminal
+        ) as bar:
+            task = bar.add_task("", total=size)
+            yield lambda sent: bar.advance(task, sent)
+
     def say(self, message: str) -> None:
         say(message)
+
+    def conclude(self, message: str) -> None:
+        say(f"\n{message}", "bold")
+
+    def suggest(self, command: str) -> None:
+        say(f"  {command}", "cyan")
 
     def warn(self, message: str) -> None:
         warn(message)

@@ -6,18 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from acugen.cli.common import (
-    ConsoleProgress,
-    ModelArgument,
-    OutOption,
-    PackageOption,
-    for_shell,
-    say,
-    unwind_on_sigterm,
-    warn,
-)
-from acugen.cli.generate import image_options, write_service
+from acugen.cli.common import ConsoleProgress, ModelArgument, OutOption, PackageOption, reading_options, say, warn
 from acugen.cli.push import AllowBreakingOption, BaseOption, UpgradeOption
+from acugen.common.processes import for_shell, unwind_on_sigterm
 from acugen.errors import require_extra
 
 if TYPE_CHECKING:
@@ -52,6 +43,7 @@ def kubernetes(
     allow_breaking: AllowBreakingOption = False,
 ) -> None:
     """Generate the service and its Kubernetes manifests."""
+    from acugen import build
     from acugen.deploy.kubernetes import KubernetesOptions, Manifests
     from acugen.deploy.options import BadOption
 
@@ -61,7 +53,9 @@ def kubernetes(
         )
     except BadOption as error:
         raise typer.BadParameter(str(error)) from None
-    service = write_service(model, out, package, image_options(), refuse_breaking=not allow_breaking)
+    service = build.generate_model(
+        model, build.BuildOptions(out, package, allow_breaking=allow_breaking), ConsoleProgress()
+    )
     manifests = Manifests(service.name, workload)
     folder = manifests.write(service.folder)
     service.record_contract()
@@ -128,12 +122,14 @@ def aws_lambda(
     allow_breaking: AllowBreakingOption = False,
 ) -> None:
     """Generate the service, its AWS Lambda package and a CloudFormation template."""
+    from acugen import build
     from acugen.deploy.aws.function import write_function
     from acugen.deploy.aws.options import Destination, LambdaOptions, UsagePlan
     from acugen.deploy.options import BadOption
     from acugen.image import names
 
-    options = image_options(platform=platform, upgrade=upgrade)
+    with reading_options():
+        options = build.BuildOptions(out, package, platform=platform, upgrade=upgrade, allow_breaking=allow_breaking)
     base = None if base is None else names.base_for_lock(base, model.parent)
     try:
         allowance, destination = UsagePlan(rate, burst, quota), Destination(region, stack, bucket)
@@ -147,7 +143,7 @@ def aws_lambda(
 
         account = Account(region, progress)
     unwind_on_sigterm()
-    service = write_service(model, out, package, options, refuse_breaking=not allow_breaking)
+    service = build.generate_model(model, options, progress)
     function = write_function(service, choices, progress)
     _describe(function)
     if account:

@@ -1,19 +1,17 @@
-"""`acugen hub`, and `acugen push` to one."""
+"""`acugen hub`."""
 
 import contextlib
 import dataclasses
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
 
-from acugen.cli.common import console, say, unwind_on_sigterm, warn
-from acugen.cli.generate import survey_aloud
+from acugen.cli.common import say
 from acugen.errors import Diagnostic
 from acugen.serve import parsers
-from acugen.wire.errors import BadInput
 
 _Value = TypeVar("_Value")
 
@@ -102,41 +100,3 @@ def _manage_tokens(
         elif should_list:
             for token in tokens.all():
                 say(f"{token.name:20} {'push and run' if token.may_push else 'run only':13} {token.created[:10]}")
-
-
-def push_to_hub(
-    model: Path,
-    url: str,
-    *,
-    package: str | None,
-    allow_breaking: bool,
-    variant: str = "cpu",
-    min_gpu_memory: str | None = None,
-) -> None:
-    from acugen.hub import upload
-    from acugen.hub.connection import HubConnection
-
-    try:
-        options = upload.PushOptions.read(allow_breaking, variant, min_gpu_memory)
-    except BadInput as error:
-        raise typer.BadParameter(str(error)) from None
-    unwind_on_sigterm()
-    with contextlib.closing(HubConnection(url, token=None)) as connection:
-        upload.check_access(connection)
-        version = upload.push(connection, survey_aloud(model, package), options, warn, _progress_bar)
-    reference = f"{version['name']}:{version['version']}"
-    say(f"\nPushed {reference} as {version['id']}", "bold")
-    say(f"  Page      {connection.url}/catalogue/{reference}")
-    say(f"  Base URL  {connection.url}/models/{reference}/")
-
-
-@contextlib.contextmanager
-def _progress_bar(size: int, whole: int) -> Iterator[Callable[[int], object]]:
-    from rich import filesize
-    from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn, TransferSpeedColumn
-
-    columns = "Uploading", BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=console(), transient=True, disable=not console().is_terminal) as bar:
-        task = bar.add_task("", total=size)
-        yield lambda sent: bar.advance(task, sent)
-    say(f"Uploaded {filesize.decimal(size)} of {filesize.decimal(whole)}")

@@ -1,7 +1,8 @@
 """`acugen push`: from a model file to an image that is known to start."""
 
+import contextlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,16 +11,11 @@ from acugen.cli.common import (
     ConsoleProgress,
     OutOption,
     PackageOption,
-    for_shell,
+    reading_options,
     refuse_options,
-    say,
-    unwind_on_sigterm,
 )
-from acugen.cli.generate import VariantOption, image_options, write_repository, write_service
-
-if TYPE_CHECKING:
-    from acugen.codegen.service import ServiceFolder
-    from acugen.image.shipping import Built
+from acugen.cli.generate import VariantOption
+from acugen.common.processes import unwind_on_sigterm
 
 BaseOption = Annotated[
     str | None,
@@ -67,69 +63,24 @@ def push(
     min_gpu_memory: GpuMemoryOption = None,
 ) -> None:
     """Generate the service, build its image, and deliver that to Docker, Podman or a registry; or send it to a hub."""
-    from acugen.image import names
+    from acugen import build
 
     if runtime_only == (model is not None):
-        raise typer.BadParameter("Give either MODEL or --runtime-only.")
+        raise typer.BadParameter("give either MODEL or --runtime-only")
+    with reading_options():
+        options = build.BuildOptions(out, package, variant, platform, base, upgrade, allow_breaking)
+    unwind_on_sigterm()
     if model and to and to.lower().startswith(("http://", "https://")):
-        from acugen.cli.hub import push_to_hub
+        from acugen.hub.connection import HubConnection
+        from acugen.hub.upload import push_to_hub, read_gpu_memory
 
         refuse_options("with a hub", out=out, base=base, platform=platform, upgrade=upgrade)
-        push_to_hub(
-            model, to, package=package, allow_breaking=allow_breaking, variant=variant, min_gpu_memory=min_gpu_memory
-        )
+        with reading_options():
+            gpu_memory = read_gpu_memory(min_gpu_memory)
+        with contextlib.closing(HubConnection(to, token=None)) as hub:
+            push_to_hub(hub, model, options, ConsoleProgress(), gpu_memory)
         return
     refuse_options("without a hub; an image reads ACUGEN_MIN_GPU_MEMORY", min_gpu_memory=min_gpu_memory)
-    if to is not None:
-        names.check_destination(to)
-    home = Path() if not model else model if model.is_dir() else model.parent
-    if base is not None:
-        base = names.base_for_lock(base, home)
-    unwind_on_sigterm()
-    options = image_options(base, variant, platform, upgrade)
-    if model and not model.is_dir():
-        _ship(write_service(model, out, package, options, refuse_breaking=not allow_breaking), home, to)
-    else:
+    if not model or model.is_dir():
         refuse_options("for a repository", package=package)
-        _ship(write_repository(model, out, options), home, to)
-
-
-def _ship(service: "ServiceFolder", home: Path, to: str | None) -> None:
-    from acugen.image import names, shipping
-    from acugen.image.engine import Engine
-
-    engine, progress = Engine.find(), ConsoleProgress()
-    built = shipping.build(
-        service.plan,
-        service.folder,
-        tag=names.image_tag(service.name),
-        base_name=service.base,
-        model_folder=home,
-        engine=engine,
-        progress=progress,
-    )
-    if engine:  # First, so that no registry gets an image that is known not to start.
-        built.load(engine, progress)
-    if to:
-        sent = built.push(to, progress)
-        say(f"Pushed {names.at_digest(to, built.image.digest)}: sent {len(sent)} of {len(built.image.layers)} layers")
-    service.record_shipment(built.base.pin.name, built.versions)
-    _report(built, to, engine.program if engine else None)
-
-
-def _report(built: "Built", pushed_to: str | None, engine: str | None) -> None:
-    from acugen.common.progress import megabytes
-
-    plan, base = built.plan, built.base
-    say(f"\nBuilt {built.tag}, {megabytes(built.image.compressed_size)} compressed, in {built.archive}", "bold")
-    say(f"It has Python {base.python.version} for {plan.platform} ({plan.variant.name}), on the base {base.pin.name}.")
-    if engine or pushed_to:
-        say("To run it:")
-    else:
-        say("Neither Docker nor Podman answers here. To run it where one does:")
-        say(f"  docker load --input {for_shell(built.archive)}", "cyan")
-    volumes = [f"-v acugen-engines:{folder}" for folder in plan.volumes]
-    if not plan.model_files:
-        volumes.append(f'-v "$PWD/models:{plan.layout.model_folder}:ro"')
-    options = [*plan.run_options, *volumes, *(f"-p {port}:{port}" for port in plan.layout.ports)]
-    say(f"  {engine or 'docker'} run --rm {' '.join(options)} {pushed_to or built.tag}", "cyan")
+    build.push(model, options, ConsoleProgress(), to=to)

@@ -124,7 +124,7 @@ class ModelServiceFolder(ServiceFolder):
         return dataclasses.replace(lock, shipped=self.contract)
 
 
-def generate_model(
+def write_model_service(
     bundle: Bundle, out: Path | None, options: ImageOptions, warn: Callable[[str], None]
 ) -> ModelServiceFolder:
     contract, model = bundle.contract, bundle.path
@@ -154,7 +154,7 @@ def generate_model(
     return generated
 
 
-def generate_repository(
+def write_repository_service(
     bundle: RepositoryBundle, out: Path | None, options: ImageOptions, warn: Callable[[str], None]
 ) -> ServiceFolder:
     lock = Lock.read(bundle.lock_owner) if bundle.lock_owner else Lock()

@@ -1,7 +1,9 @@
-"""Child processes that run our own code, and what such a process asks of Linux and of glibc."""
+"""Child processes that run our own code, commands for a shell, and what a process asks of its system."""
 
 import ctypes
+import shlex
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -49,3 +51,13 @@ def keep_freed_buffers() -> None:
 def _call_libc(name: str, *arguments: int) -> None:
     if sys.platform == "linux" and (function := getattr(ctypes.CDLL(None), name, None)):
         function(*arguments)
+
+
+def for_shell(*command: object) -> str:
+    words = [str(word) for word in command]
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+
+
+def unwind_on_sigterm() -> None:
+    """As on Ctrl-C, so that what is half made is removed."""
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))

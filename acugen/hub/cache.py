@@ -14,7 +14,7 @@ from acugen.common.processes import child_command
 from acugen.hub import processes
 from acugen.hub.environments import make_environment, python_of
 from acugen.hub.store import Catalogue, Version
-from acugen.image.shipping import ARCHIVE
+from acugen.image.archive import ARCHIVE
 from acugen.image.variants import VARIANTS
 
 _WHOLE = ".whole"

@@ -12,6 +12,7 @@ from urllib.parse import quote
 from acugen.client.base import Interface
 from acugen.client.remote import interface_of
 from acugen.client.transport import ERRORS
+from acugen.common.progress import Progress
 from acugen.hub import results
 from acugen.hub.connection import HubConnection
 from acugen.wire.codecs.base import Mismatch
@@ -63,17 +64,14 @@ class Hub:
         min_gpu_memory: str | int | None = None,
     ) -> str:
         """Makes the model file the newest version under its name, and returns that version's id."""
-        from acugen.bundle.survey import survey
-        from acugen.hub import upload
+        from acugen.build import BuildOptions
+        from acugen.hub.upload import push_to_hub, read_gpu_memory
 
-        options = upload.PushOptions.read(allow_breaking, variant, min_gpu_memory)
-        upload.check_access(self._connection)
-        bundle = survey(Path(path))
-        noticed = list(bundle.warnings)
-        version = upload.push(self._connection, bundle, options, noticed.append)
-        for message in noticed:
+        options, progress = BuildOptions(variant=variant, allow_breaking=allow_breaking), _QuietProgress()
+        model_id = push_to_hub(self._connection, Path(path), options, progress, read_gpu_memory(min_gpu_memory))
+        for message in progress.warnings:
             warnings.warn(message, stacklevel=2)
-        return str(version["id"])
+        return model_id
 
     def run(self, model: str, method: str, inputs: Mapping[str, Any] | None = None, *, wait: bool = True) -> Record:
         """Runs a method of the model with that id, `name` or `name:version`. `inputs` are its arguments, by name."""
@@ -135,3 +133,16 @@ class Hub:
             if (model := version["id"]) not in self._interfaces:
                 self._interfaces[model] = interface_of(load_contract(version["contract"]))
         return model, self._interfaces[model]
+
+
+class _QuietProgress(Progress):
+    """Prints nothing, and keeps the warnings."""
+
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+
+    def say(self, message: str) -> None:
+        pass
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)

@@ -13,7 +13,7 @@ from acugen.errors import Diagnostic
 from acugen.hub.errors import Conflict
 from acugen.image.plan import SERVER_FILES, Plan, Platform
 from acugen.image.variants import VARIANTS
-from acugen.schema.compatibility import breaks
+from acugen.schema.compatibility import breaks, describe_breaks
 from acugen.schema.listing import list_methods
 from acugen.wire.errors import BadInput
 from acugen.wire.names import snake_case
@@ -126,8 +126,7 @@ class Manifest:
 
 
 def refuse_breaks(old: Contract, new: Contract, old_name: str) -> None:
-    if found := breaks(old, new):
-        problem = "\n  ".join([f"this would break clients of {old_name}:", *map(str, found)])
+    if problem := describe_breaks(old, new, old_name):
         raise Conflict(f"{problem}\nUndo the change, or push it anyway with --allow-breaking.")
 
 

@@ -16,6 +16,8 @@ from acugen.image.cache import Cache
 from acugen.image.layers import TIMESTAMP, copy_layer
 from acugen.image.plan import Platform
 
+ARCHIVE = "image.tar"
+
 # The annotation by which we know our own archives, and the version of their format.
 _MARK = "acugen.archive"
 _FORMAT = "1"

@@ -49,6 +49,12 @@ def breaks(old: Contract, new: Contract) -> list[Break]:
     return list(_Comparison(old, new).contracts())
 
 
+def describe_breaks(old: Contract, new: Contract, old_name: str) -> str:
+    """Empty if there are none."""
+    found = breaks(old, new)
+    return "\n  ".join([f"this would break clients of {old_name}:", *map(str, found)]) if found else ""
+
+
 # Rules for a method.
 
 

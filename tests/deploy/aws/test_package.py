@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from acugen.bundle.survey import survey
-from acugen.codegen.service import ImageOptions, generate_model
+from acugen.codegen.service import ImageOptions, write_model_service
 from acugen.deploy.aws import options
 from acugen.deploy.aws.function import write_function
 from acugen.deploy.aws.options import MIB, Sizing
@@ -34,7 +34,9 @@ def generated(tmp_path_factory):
     model = write_model(folder / "source", f"{ADD}\nmodel = acugen.Model(add, include={list(FILES)})")
     for name, size in FILES.items():
         model.with_name(name).write_bytes(bytes(size))
-    return generate_model(survey(model), folder / "service", ImageOptions(platform=Platform("amd64")), warn=pytest.fail)
+    return write_model_service(
+        survey(model), folder / "service", ImageOptions(platform=Platform("amd64")), warn=pytest.fail
+    )
 
 
 @pytest.fixture
