@@ -17,6 +17,27 @@ def render(template: str, /, **context: object) -> str:
     return _environment().get_template(template).render(context)
 
 
+def comment(text: str, indent: str = "") -> str:
+    """Lines of comment for a .proto."""
+    # Generators for other languages copy these into block comments of their own.
+    lines = (_UNPRINTABLE.sub(" ", line).replace("*/", "* /") for line in text.splitlines())
+    return "\n".join(f"{indent}// {line}".rstrip() for line in lines)
+
+
+def docstring(text: str, indent: str = "") -> str:
+    """A Python docstring that holds exactly this text."""
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    first, *rest = (_UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], line) for line in escaped.split("\n"))
+    if not rest:
+        return f'"""{first}"""'
+    return '"""' + "\n".join([first, *(line and indent + line for line in rest), indent]) + '"""'
+
+
+def literal(value: str | bytes | int | None) -> str:
+    """A Python literal; a string gets double quotes where that needs no escapes."""
+    return json.dumps(value) if isinstance(value, str) and value.isascii() and value.isprintable() else ascii(value)
+
+
 @functools.cache
 def _environment() -> jinja2.Environment:
     package = Path(__file__).resolve().parent
@@ -31,22 +52,3 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {"json": json.dumps, "identifier": identifier}
     environment.filters |= {"comment": comment, "docstring": docstring, "literal": literal}
     return environment
-
-
-def comment(text: str, indent: str = "") -> str:
-    """Lines of comment for a .proto."""
-    # Generators for other languages copy these into block comments of their own.
-    lines = (_UNPRINTABLE.sub(" ", line).replace("*/", "* /") for line in text.splitlines())
-    return "\n".join(f"{indent}// {line}".rstrip() for line in lines)
-
-
-def docstring(text: str, indent: str = "") -> str:
-    """A Python docstring that holds exactly this text."""
-    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
-    first, *rest = (_UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], line) for line in escaped.split("\n"))
-    return '"""' + "\n".join([first, *(line and indent + line for line in rest), *[indent] * bool(rest)]) + '"""'
-
-
-def literal(value: str | bytes | int | None) -> str:
-    """A Python literal; a string gets double quotes where that needs no escapes."""
-    return json.dumps(value) if isinstance(value, str) and value.isascii() and value.isprintable() else ascii(value)

@@ -24,12 +24,12 @@ from acugen.wire.errors import BadInput
 from acugen.wire.nodes import Enum, ListOf, MapOf, Message, Named, Nullable, Scalar, Type
 
 
-class AcumosCodecs(Codecs):
+class _AcumosCodecs(Codecs):
     def codec(self, node: Type) -> Codec:
         codec = super().codec(node)
         if node == Named(EMPTY):
-            return _Forgiving(ConvertingCodec(codec, lambda _: Empty()), lambda _: {})
-        return codec if isinstance(node, Nullable) else _Forgiving(codec, functools.partial(_coerce, node))
+            return _CoercingCodec(ConvertingCodec(codec, lambda _: Empty()), lambda _: {})
+        return codec if isinstance(node, Nullable) else _CoercingCodec(codec, functools.partial(_coerce, node))
 
     def scalar(self, node: Scalar) -> Codec:
         return scalar_codec(node)
@@ -42,6 +42,46 @@ class AcumosCodecs(Codecs):
         return _NamedTupleCodec(message, cls) if issubclass(cls, tuple) else super().record(message)
 
 
+class AdaptedModel(Model):
+    _reader = AcumosReader
+    _codecs = _AcumosCodecs
+    _takes_plain_bodies = False
+
+    def __init__(
+        self, methods: Mapping[str, Function], name: str | None = None, requirements: Requirements | None = None
+    ) -> None:
+        needs = requirements or Requirements()
+        # Acumos's runner takes one call at a time, and its models count on that.
+        super().__init__(methods=methods, name=name, include=list(_bundled(needs)), concurrency=1)
+        self.imports = tuple(sorted(needs.reqs))
+        self.import_map = needs.req_map
+
+
+def adapt(function: Function) -> Function:
+    """The function with the signature that Acumos sees, and with an exception as the caller's fault."""
+    signature = signature_of(function, leaving_out=lambda p: p.kind is p.KEYWORD_ONLY and p.default is not p.empty)
+    parameters = [parameter.replace(default=Parameter.empty) for parameter in signature.parameters.values()]
+    takes_empty = [parameter.annotation for parameter in parameters] == [Empty]
+    gives_nothing = peel(signature.return_annotation).origin in (NONE, Empty)
+    takes_raw = any(raw_body_of(parameter.annotation) for parameter in parameters)
+
+    @functools.wraps(function)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        try:
+            result = settled(function(Empty()) if takes_empty else function(*args, **kwargs))
+        except Exception as error:
+            if takes_raw or isinstance(error, BadInput):
+                raise
+            raise BadInput(f"{type(error).__name__}: {error}") from error
+        return None if gives_nothing else result
+
+    method.__signature__ = signature.replace(  # type: ignore[attr-defined]
+        parameters=[] if takes_empty else parameters,
+        return_annotation=None if gives_nothing else signature.return_annotation,
+    )
+    return method
+
+
 class _NamedTupleCodec(ClientRecordCodec):
     def take_apart(self, value: Any) -> Mapping[str, Any]:
         if type(value) is tuple and len(value) == len(self.fields):
@@ -49,7 +89,7 @@ class _NamedTupleCodec(ClientRecordCodec):
         return super().take_apart(value)
 
 
-class _Forgiving(Codec):
+class _CoercingCodec(Codec):
     """Takes None for zero, and whatever `coerce` can turn into the right type."""
 
     def __init__(self, inner: Codec, coerce: Callable[[Any], Any]) -> None:
@@ -94,48 +134,8 @@ def _coerce(node: Type, value: Any) -> Any:
     return value
 
 
-class AdaptedModel(Model):
-    _reader = AcumosReader
-    _codecs = AcumosCodecs
-    _takes_plain_bodies = False
-
-    def __init__(
-        self, methods: Mapping[str, Function], name: str | None = None, requirements: Requirements | None = None
-    ) -> None:
-        needs = requirements or Requirements()
-        # Acumos's runner takes one call at a time, and its models count on that.
-        super().__init__(methods=methods, name=name, include=list(_bundled(needs)), concurrency=1)
-        self.imports = tuple(sorted(needs.reqs))
-        self.import_map = needs.req_map
-
-
 def _bundled(needs: Requirements) -> Iterator[str]:
     for given in sorted(needs.packages | needs.scripts):
         path = Path(given)
         found = path.rglob("*.py") if given in needs.packages and path.is_dir() else path.glob("*.py")
         yield from (Path(os.path.relpath(file)).as_posix() for file in sorted(found) or [path])
-
-
-def adapt(function: Function) -> Function:
-    """The function with the signature that Acumos sees, and with an exception as the caller's fault."""
-    signature = signature_of(function, leaving_out=lambda p: p.kind is p.KEYWORD_ONLY and p.default is not p.empty)
-    parameters = [parameter.replace(default=Parameter.empty) for parameter in signature.parameters.values()]
-    takes_empty = [parameter.annotation for parameter in parameters] == [Empty]
-    gives_nothing = peel(signature.return_annotation).origin in (NONE, Empty)
-    takes_raw = any(raw_body_of(parameter.annotation) for parameter in parameters)
-
-    @functools.wraps(function)
-    def method(*args: Any, **kwargs: Any) -> Any:
-        try:
-            result = settled(function(Empty()) if takes_empty else function(*args, **kwargs))
-        except Exception as error:
-            if takes_raw or isinstance(error, BadInput):
-                raise
-            raise BadInput(f"{type(error).__name__}: {error}") from error
-        return None if gives_nothing else result
-
-    method.__signature__ = signature.replace(  # type: ignore[attr-defined]
-        parameters=[] if takes_empty else parameters,
-        return_annotation=None if gives_nothing else signature.return_annotation,
-    )
-    return method

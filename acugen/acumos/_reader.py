@@ -98,8 +98,9 @@ class AcumosReader(ContractReader):
         others = [each for each in self.definitions.values() if isinstance(each, Enum) and each.name != name]
         taken = naming.KEYWORDS | {name} | {choice.constant for other in others for choice in other.choices}
         prefix = f"{snake_case(name).upper()}_"
-        choices = tuple(
-            Choice(member, prefix * (identifier(member) in taken) + identifier(member), number, number)
-            for member, number in numbers.items()
-        )
+
+        def constant(member: str) -> str:
+            return prefix + identifier(member) if identifier(member) in taken else identifier(member)
+
+        choices = tuple(Choice(member, constant(member), number, number) for member, number in numbers.items())
         return self.define(Enum(name, "numbers", choices, doc=doc_of_class(cls)))

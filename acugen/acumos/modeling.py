@@ -53,18 +53,6 @@ class Model:
         return AdaptedModel(self.__adapted, name, requirements)
 
 
-def _checked(name: str, function: Any) -> Callable[..., Any]:
-    function = function.inner if isinstance(function, Function) else function
-    try:
-        adapted = adapt(function)
-        AcumosReader({}).contract(name, "", {name: adapted})
-    except Unsupported as refusal:
-        raise AcumosError(f"{name}: {refusal.problem}", refusal.remedy, location_of(function)) from None
-    except ModelError as error:
-        raise AcumosError(*error.args) from None
-    return adapted
-
-
 def describe(name: str, adapted: Any) -> Function:
     inner, signature = adapted.__wrapped__, inspect.signature(adapted)
     takes, gives = [(p.name, p.annotation) for p in signature.parameters.values()], signature.return_annotation
@@ -81,6 +69,18 @@ def describe(name: str, adapted: Any) -> Function:
 
 def as_output(output_type: Any, annotation: Any, result: Any) -> Any:
     return Empty() if output_type is Empty else result if output_type is annotation else output_type(result)
+
+
+def _checked(name: str, function: Any) -> Callable[..., Any]:
+    function = function.inner if isinstance(function, Function) else function
+    try:
+        adapted = adapt(function)
+        AcumosReader({}).contract(name, "", {name: adapted})
+    except Unsupported as refusal:
+        raise AcumosError(f"{name}: {refusal.problem}", refusal.remedy, location_of(function)) from None
+    except ModelError as error:
+        raise AcumosError(*error.args) from None
+    return adapted
 
 
 def _is_whole(annotation: Any) -> bool:

@@ -83,30 +83,8 @@ class ModelFolder:
         return [name for name in files if is_file(self.path / name) and PurePosixPath(name).match(ending)]
 
 
-def is_part_of_platform(path: Path) -> bool:
-    """Whether a file belongs to Python, an installed package or the system, of which an image has its own."""
-    if str(path).startswith(_PLATFORM_PREFIXES):
-        return True
-    return any(fnmatch(part, pattern) for part in path.parts for pattern in _INSTALLED_FOLDERS)
-
-
-def is_file(path: Path) -> bool:
-    """Unlike `Path.is_file`, this takes any text, even one too long to be a path."""
-    return os.path.isfile(path)  # noqa: PTH113
-
-
-def is_folder(path: Path) -> bool:
-    return os.path.isdir(path)  # noqa: PTH112
-
-
-def _is_clutter(path: Path) -> bool:
-    if any(fnmatch(path.name, pattern) for pattern in _CLUTTER):
-        return True
-    return any(os.path.lexists(path / marker) for marker in kinds.FOREIGN_MARKERS)
-
-
 class FileSet:
-    """`chosen` holds each file's name, and the place in the code that asked for it."""
+    """The files to ship. `chosen` holds each one's name, and the place in the code that asked for it."""
 
     def __init__(self, folder: ModelFolder, activity: Activity) -> None:
         self._folder = folder
@@ -216,3 +194,25 @@ class FileSet:
             problem = f"{model} keeps weights in {name}, which does not exist"
             raise ModelError(problem, "Copy that file from where the model was exported.", self.chosen[model])
         self.choose(name, self.chosen[model])
+
+
+def is_part_of_platform(path: Path) -> bool:
+    """Whether a file belongs to Python, an installed package or the system, of which an image has its own."""
+    if str(path).startswith(_PLATFORM_PREFIXES):
+        return True
+    return any(fnmatch(part, pattern) for part in path.parts for pattern in _INSTALLED_FOLDERS)
+
+
+def is_file(path: Path) -> bool:
+    """Unlike `Path.is_file`, this takes any text, even one too long to be a path."""
+    return os.path.isfile(path)  # noqa: PTH113
+
+
+def is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112
+
+
+def _is_clutter(path: Path) -> bool:
+    if any(fnmatch(path.name, pattern) for pattern in _CLUTTER):
+        return True
+    return any(os.path.lexists(path / marker) for marker in kinds.FOREIGN_MARKERS)

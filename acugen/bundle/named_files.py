@@ -31,7 +31,7 @@ _JOINING_CALLS = ("Path", "PurePath", "str", "fspath", "abspath", "realpath", "n
 _FETCHING_CALL = re.compile(r"extractall|unpack_archive|urlretrieve|\w*download\w*")
 
 
-class Use(Enum):
+class _Use(Enum):
     NAMED = auto()
     READ = auto()
     WRITTEN = auto()
@@ -40,22 +40,128 @@ class Use(Enum):
 
 
 @dataclass(frozen=True)
-class Mention:
+class _Mention:
     path: str
     """Absolute, or relative to the model's folder."""
-    use: Use
+    use: _Use
     source: str
     line: int
     conditional: bool
     """It stands under an `if` or a `try`, so the code may cope without the file."""
 
 
-def _find_mentions(tree: ast.Module, file_name: str) -> list[Mention]:
-    return list(_PathReader(tree, file_name).mentions(tree, Use.NAMED, conditional=False))
+class NamedFiles:
+    """Adds to `files` what the sources mention and the service will need."""
+
+    def __init__(self, folder: ModelFolder, sources: Sources, files: FileSet, warnings: list[str]) -> None:
+        self._folder = folder
+        self._files = files
+        self._warnings = warnings
+        self._mentions = [each for name, tree in sources.trees.items() for each in _find_mentions(tree, name)]
+        self._fetches = any(map(_fetches_files, sources.trees.values()))
+
+    def choose(self) -> None:
+        for mention in self._mentions:
+            location = f"{self._folder.path / mention.source}:{mention.line}"
+            if mention.use is _Use.WRITTEN:
+                continue
+            if mention.path.endswith(f"/{UNKNOWN}"):
+                self._add_from_known_folder(mention, location)
+            elif UNKNOWN in mention.path:
+                self._add_partly_known(mention, location)
+            elif path := next(filter(self._exists, _readings(mention.path, mention.source)), None):
+                self._add_existing(replace(mention, path=path), location)
+            elif _is_loaded_weights(mention) and not self._may_be_made(mention):
+                self._report_missing(mention, location)
+
+    def _exists(self, path: str) -> bool:
+        return is_file(self._folder.path / path) or is_folder(self._folder.path / path)
+
+    def _add_existing(self, mention: _Mention, location: str) -> None:
+        path = self._folder.path / mention.path
+        name = self._folder.name_of(mention.path)
+        if name is None:
+            if (kinds.is_weights(mention.path) or mention.use is _Use.READ) and not is_part_of_platform(path):
+                self._files.note_outside(Path(mention.path), location)
+        elif name == "." or self._folder.is_clutter(name):
+            return
+        elif is_folder(path):
+            self._add_folder(name, mention, location)
+        elif _is_wanted(mention):
+            self._files.add([name], location)
+            if Path(mention.path).is_absolute() or "\\" in mention.path:
+                self._warnings.append(f"{location}: an image has no {mention.path}; write it as {name!r}")
+        else:
+            self._files.note_left_out(name, location)
+
+    def _add_folder(self, name: str, mention: _Mention, location: str) -> None:
+        if mention.use is not _Use.READ and any(other.path.startswith(f"{mention.path}/") for other in self._mentions):
+            return  # Only a step on the way to the files that are wanted.
+        if kinds.is_model_folder(self._folder.path / name):
+            self._files.add(self._folder.walk(name), location)
+        elif mention.use is not _Use.NAMED:
+            self._note_if_unused(name, location)
+
+    def _add_from_known_folder(self, mention: _Mention, location: str) -> None:
+        """For `Path("nets") / name`, take the weights in there whose names the source spells out elsewhere."""
+        folder = self._folder.name_of(posixpath.dirname(mention.path))
+        if not folder or folder == "." or not is_folder(self._folder.path / folder):
+            return
+        names = (posixpath.join(folder, each.path) for each in self._mentions if kinds.is_weights(each.path))
+        self._files.add((name for name in names if is_inside(name) and is_file(self._folder.path / name)), location)
+        if mention.use is not _Use.NAMED:
+            self._note_if_unused(folder, location)
+
+    def _note_if_unused(self, folder: str, location: str) -> None:
+        if not any(name.startswith(f"{folder}/") for name in self._files.chosen):
+            self._files.note_left_out(folder, location)
+
+    def _add_partly_known(self, mention: _Mention, location: str) -> None:
+        """Take what `f"models/{size}.onnx"` or `some_folder / "net.onnx"` may mean."""
+        tail = mention.path.removeprefix(f"{UNKNOWN}/")
+        # "*.json" is too vague to ship by, and so is "*.onnx" unless it is loaded.
+        if not _is_wanted(mention) or (tail.startswith(UNKNOWN) and not _is_loaded_weights(mention)):
+            return
+        guesses = filter(is_inside, (*_readings(tail, mention.source), mention.path))
+        patterns = (UNKNOWN.join(map(glob.escape, guess.split(UNKNOWN))) for guess in guesses)
+        matches = next(filter(None, map(self._folder.glob, patterns)), [])
+        # If the load has shown which of them are meant, there is no need to guess.
+        if not any(map(self._files.was_read, matches)):
+            self._files.add(matches, location)
+
+    def _may_be_made(self, wanted: _Mention) -> bool:
+        """Whether the code hands this file's name to anything that could download it, write it or look for it."""
+        handed = (each.path for each in self._mentions if each.use in (_Use.WRITTEN, _Use.PASSED))
+        return posixpath.basename(wanted.path) in map(posixpath.basename, handed)
+
+    def _report_missing(self, mention: _Mention, location: str) -> None:
+        problem = f"the weights file {mention.path} does not exist"
+        # An absolute path may be that of a volume which only the container has.
+        if mention.conditional or self._fetches or PureWindowsPath(mention.path).anchor:
+            self._warnings.append(f"{location}: {problem}; the service must fetch it, be given it or do without it")
+        else:
+            raise ModelError(problem, f"Put it in {self._folder.path}, or correct the path.", location)
 
 
 def evaluate_path(node: ast.expr, tree: ast.Module, file_name: str) -> str:
     return _PathReader(tree, file_name).evaluate(node)
+
+
+def _readings(path: str, source: str) -> tuple[str, str]:
+    """A path may be meant from the working directory, or from the module that names it."""
+    return path, posixpath.join(posixpath.dirname(source), path)
+
+
+def _is_wanted(mention: _Mention) -> bool:
+    return kinds.is_weights(mention.path) or (mention.use is _Use.READ and kinds.is_companion(mention.path))
+
+
+def _is_loaded_weights(mention: _Mention) -> bool:
+    return mention.use is _Use.READ and kinds.is_weights(mention.path)
+
+
+def _find_mentions(tree: ast.Module, file_name: str) -> list[_Mention]:
+    return list(_PathReader(tree, file_name).mentions(tree, _Use.NAMED, conditional=False))
 
 
 def _fetches_files(tree: ast.Module) -> bool:
@@ -64,16 +170,18 @@ def _fetches_files(tree: ast.Module) -> bool:
 
 
 class _PathReader:
+    """Works out the paths in one module, as far as they can be known without running it."""
+
     def __init__(self, tree: ast.Module, file_name: str) -> None:
         self._file_name = file_name
         self._variables = _variables(tree)
 
-    def mentions(self, node: ast.AST, use: Use, conditional: bool) -> Iterator[Mention]:
+    def mentions(self, node: ast.AST, use: _Use, conditional: bool) -> Iterator[_Mention]:
         if isinstance(node, ast.expr) and (path := self.evaluate(node)).strip(f"{UNKNOWN}/"):
             if "://" not in path:
-                yield Mention(posixpath.normpath(path), use, self._file_name, node.lineno, conditional)
+                yield _Mention(posixpath.normpath(path), use, self._file_name, node.lineno, conditional)
             for part in self._unknown_parts(node) if UNKNOWN in path else ():
-                yield from self.mentions(part, Use.NAMED, conditional)
+                yield from self.mentions(part, _Use.NAMED, conditional)
             return
         conditional = conditional or isinstance(node, ast.If | ast.IfExp) or _handles_errors(node)
         for child, child_use in _children(node):
@@ -125,37 +233,37 @@ class _PathReader:
         return UNKNOWN
 
 
-def _children(node: ast.AST) -> Iterator[tuple[ast.AST, Use]]:
+def _children(node: ast.AST) -> Iterator[tuple[ast.AST, _Use]]:
     """The parts of a node that may hold a path, each with the use that the node makes of it."""
     match node:
         case ast.Expr(value=ast.Constant()) | ast.Raise():
             pass
         case ast.Call(func=function) if _TELLING_CALL.fullmatch(_name_of(function)):
             # What is printed is no path, though it may be read from one.
-            yield from ((argument, Use.NAMED) for argument in node.args if isinstance(argument, ast.Call))
+            yield from ((argument, _Use.NAMED) for argument in node.args if isinstance(argument, ast.Call))
         case ast.Call(func=function, args=args, keywords=keywords):
             use = _use_by(node)
-            yield (function.value, use) if isinstance(function, ast.Attribute) else (function, Use.NAMED)
+            yield (function.value, use) if isinstance(function, ast.Attribute) else (function, _Use.NAMED)
             for position, argument in enumerate((*args, *(keyword.value for keyword in keywords))):
                 # In `from_pretrained(repository, file_name=...)`, the second is no local file.
-                yield argument, Use.PASSED if use is Use.READ and position else use
+                yield argument, _Use.PASSED if use is _Use.READ and position else use
         case ast.Dict(values=values):
-            yield from ((value, Use.NAMED) for value in values)
+            yield from ((value, _Use.NAMED) for value in values)
         case ast.Subscript(value=value):
-            yield value, Use.NAMED
+            yield value, _Use.NAMED
         case _:
-            yield from ((child, Use.NAMED) for child in ast.iter_child_nodes(node))
+            yield from ((child, _Use.NAMED) for child in ast.iter_child_nodes(node))
 
 
-def _use_by(call: ast.Call) -> Use:
+def _use_by(call: ast.Call) -> _Use:
     name = _name_of(call.func)
     if name == "open":
         arguments = (*call.args, *(keyword.value for keyword in call.keywords))
         texts = (str(argument.value) for argument in arguments if isinstance(argument, ast.Constant))
-        return Use.WRITTEN if any(re.fullmatch(r"[wax][bt+]*", text) for text in texts) else Use.READ
+        return _Use.WRITTEN if any(re.fullmatch(r"[wax][bt+]*", text) for text in texts) else _Use.READ
     if _WRITING_CALL.fullmatch(name):
-        return Use.WRITTEN
-    return Use.READ if _READING_CALL.fullmatch(name) else Use.PASSED
+        return _Use.WRITTEN
+    return _Use.READ if _READING_CALL.fullmatch(name) else _Use.PASSED
 
 
 def _variables(tree: ast.Module) -> dict[str, ast.expr]:
@@ -184,107 +292,3 @@ def _name_of(node: ast.expr) -> str:
         case ast.Name(id=name) | ast.Attribute(attr=name):
             return name
     return ""
-
-
-class NamedFiles:
-    def __init__(self, folder: ModelFolder, sources: Sources, files: FileSet, warnings: list[str]) -> None:
-        self._folder = folder
-        self._files = files
-        self._warnings = warnings
-        self._mentions = [each for name, tree in sources.trees.items() for each in _find_mentions(tree, name)]
-        self._fetches = any(map(_fetches_files, sources.trees.values()))
-
-    def choose(self) -> None:
-        for mention in self._mentions:
-            location = f"{self._folder.path / mention.source}:{mention.line}"
-            if mention.use is Use.WRITTEN:
-                continue
-            if mention.path.endswith(f"/{UNKNOWN}"):
-                self._add_from_known_folder(mention, location)
-            elif UNKNOWN in mention.path:
-                self._add_partly_known(mention, location)
-            elif path := next(filter(self._exists, _readings(mention.path, mention.source)), None):
-                self._add_existing(replace(mention, path=path), location)
-            elif _is_loaded_weights(mention) and not self._may_be_made(mention):
-                self._report_missing(mention, location)
-
-    def _exists(self, path: str) -> bool:
-        return is_file(self._folder.path / path) or is_folder(self._folder.path / path)
-
-    def _add_existing(self, mention: Mention, location: str) -> None:
-        path = self._folder.path / mention.path
-        name = self._folder.name_of(mention.path)
-        if name is None:
-            if (kinds.is_weights(mention.path) or mention.use is Use.READ) and not is_part_of_platform(path):
-                self._files.note_outside(Path(mention.path), location)
-        elif name == "." or self._folder.is_clutter(name):
-            return
-        elif is_folder(path):
-            self._add_folder(name, mention, location)
-        elif _is_wanted(mention):
-            self._files.add([name], location)
-            if Path(mention.path).is_absolute() or "\\" in mention.path:
-                self._warnings.append(f"{location}: an image has no {mention.path}; write it as {name!r}")
-        else:
-            self._files.note_left_out(name, location)
-
-    def _add_folder(self, name: str, mention: Mention, location: str) -> None:
-        if mention.use is not Use.READ and any(other.path.startswith(f"{mention.path}/") for other in self._mentions):
-            return  # Only a step on the way to the files that are wanted.
-        if kinds.is_model_folder(self._folder.path / name):
-            self._files.add(self._folder.walk(name), location)
-        elif mention.use is not Use.NAMED:
-            self._note_if_unused(name, location)
-
-    def _add_from_known_folder(self, mention: Mention, location: str) -> None:
-        """For `Path("nets") / name`, take the weights in there whose names the source spells out elsewhere."""
-        folder = self._folder.name_of(posixpath.dirname(mention.path))
-        if not folder or folder == "." or not is_folder(self._folder.path / folder):
-            return
-        names = (posixpath.join(folder, each.path) for each in self._mentions if kinds.is_weights(each.path))
-        self._files.add((name for name in names if is_inside(name) and is_file(self._folder.path / name)), location)
-        if mention.use is not Use.NAMED:
-            self._note_if_unused(folder, location)
-
-    def _note_if_unused(self, folder: str, location: str) -> None:
-        if not any(name.startswith(f"{folder}/") for name in self._files.chosen):
-            self._files.note_left_out(folder, location)
-
-    def _add_partly_known(self, mention: Mention, location: str) -> None:
-        """Take what `f"models/{size}.onnx"` or `some_folder / "net.onnx"` may mean."""
-        tail = mention.path.removeprefix(f"{UNKNOWN}/")
-        # "*.json" is too vague to ship by, and so is "*.onnx" unless it is loaded.
-        if not _is_wanted(mention) or (tail.startswith(UNKNOWN) and not _is_loaded_weights(mention)):
-            return
-        guesses = filter(is_inside, (*_readings(tail, mention.source), mention.path))
-        patterns = (UNKNOWN.join(map(glob.escape, guess.split(UNKNOWN))) for guess in guesses)
-        matches = next(filter(None, map(self._folder.glob, patterns)), [])
-        # If the load has shown which of them are meant, there is no need to guess.
-        if not any(map(self._files.was_read, matches)):
-            self._files.add(matches, location)
-
-    def _may_be_made(self, wanted: Mention) -> bool:
-        """Whether the code hands this file's name to anything that could download it, write it or look for it."""
-        handed = (each.path for each in self._mentions if each.use in (Use.WRITTEN, Use.PASSED))
-        return posixpath.basename(wanted.path) in map(posixpath.basename, handed)
-
-    def _report_missing(self, mention: Mention, location: str) -> None:
-        problem = f"the weights file {mention.path} does not exist"
-        # An absolute path may be that of a volume which only the container has.
-        if mention.conditional or self._fetches or PureWindowsPath(mention.path).anchor:
-            self._warnings.append(f"{location}: {problem}; the service must fetch it, be given it or do without it")
-        else:
-            raise ModelError(problem, f"Put it in {self._folder.path}, or correct the path.", location)
-
-
-def _readings(path: str, source: str) -> tuple[str, str]:
-    """A path may be meant from the working directory, or from the module that names it."""
-    return path, posixpath.join(posixpath.dirname(source), path)
-
-
-def _is_wanted(mention: Mention) -> bool:
-    return kinds.is_weights(mention.path) or (mention.use is Use.READ and kinds.is_companion(mention.path))
-
-
-def _is_loaded_weights(mention: Mention) -> bool:
-    return mention.use is Use.READ and kinds.is_weights(mention.path)

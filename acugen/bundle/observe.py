@@ -46,7 +46,72 @@ class Activity:
     """Whether the model was run under the name `__main__`, as an Acumos script is."""
 
 
-class ActivityRecorder:
+@dataclass(frozen=True)
+class ModelDescription:
+    """What a model says of itself, as plain data."""
+
+    contract: Contract
+    skipped: dict[str, str]
+    requirements: tuple[str, ...]
+    include: tuple[str, ...]
+    system_packages: tuple[str, ...]
+    imports: tuple[str, ...]
+    import_map: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Observation:
+    outcome: ModelDescription | Diagnostic
+    activity: Activity
+
+
+def observe(model: Path, package: str | None) -> Observation:
+    """Load the model at this absolute path. A crash raises ModelError; any other failure is the outcome."""
+    with tempfile.TemporaryDirectory(prefix="acugen-", ignore_cleanup_errors=True) as scratch:
+        exchange, log = Path(scratch, "exchange.pickle"), Path(scratch, "log")
+        exchange.write_bytes(pickle.dumps((model, package)))
+        command = child_command(__name__, str(exchange), is_isolated=True)
+        # A file, not a pipe, which anything that the model starts would hold open.
+        with log.open("wb") as output:
+            child = subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=os.environ | {"PYTHONIOENCODING": "utf-8"},
+            )
+        answer = pickle.loads(exchange.read_bytes())
+        if isinstance(answer, Observation):
+            return answer
+        raise _crash(model, child.returncode, log.read_text(encoding="utf-8", errors="replace"))
+
+
+def main() -> None:
+    """The child's side of `observe`."""
+    exchange = Path(sys.argv.pop())
+    path, package = pickle.loads(exchange.read_bytes())
+    recorder = _ActivityRecorder(path.parent)
+    recorder.install()
+    outcome: ModelDescription | Diagnostic
+    try:
+        loaded = load_model(path, package)
+        outcome = ModelDescription(
+            contract=loaded.contract,
+            skipped=loaded.skipped,
+            requirements=loaded.model.requirements,
+            include=loaded.model.include,
+            system_packages=loaded.model.system_packages,
+            imports=loaded.model.imports,
+            import_map=dict(loaded.model.import_map),
+        )
+    except Diagnostic as error:
+        outcome = error
+    exchange.write_bytes(pickle.dumps(Observation(outcome, recorder.finish())))
+    # Neither wait for the model's threads nor run its exit handlers.
+    os._exit(0)
+
+
+class _ActivityRecorder:
     """An audit hook and an import hook that fill in an `Activity`."""
 
     def __init__(self, folder: Path) -> None:
@@ -129,50 +194,6 @@ class ActivityRecorder:
         return inside and not frame.f_globals.get("__name__", "").startswith("acugen.bundle")
 
 
-def _absolute(path: str | bytes | os.PathLike[str]) -> Path:
-    return Path(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100 (`resolve` would lose the name of a link)
-
-
-@dataclass(frozen=True)
-class ModelDescription:
-    """What a model says of itself, as plain data."""
-
-    contract: Contract
-    skipped: dict[str, str]
-    requirements: tuple[str, ...]
-    include: tuple[str, ...]
-    system_packages: tuple[str, ...]
-    imports: tuple[str, ...]
-    import_map: dict[str, str]
-
-
-@dataclass(frozen=True)
-class Observation:
-    outcome: ModelDescription | Diagnostic
-    activity: Activity
-
-
-def observe(model: Path, package: str | None) -> Observation:
-    """Load the model at this absolute path. A crash raises ModelError; any other failure is the outcome."""
-    with tempfile.TemporaryDirectory(prefix="acugen-", ignore_cleanup_errors=True) as scratch:
-        exchange, log = Path(scratch, "exchange.pickle"), Path(scratch, "log")
-        exchange.write_bytes(pickle.dumps((model, package)))
-        command = child_command(__name__, str(exchange), is_isolated=True)
-        # A file, not a pipe, which anything that the model starts would hold open.
-        with log.open("wb") as output:
-            child = subprocess.run(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env=os.environ | {"PYTHONIOENCODING": "utf-8"},
-            )
-        answer = pickle.loads(exchange.read_bytes())
-        if isinstance(answer, Observation):
-            return answer
-        raise _crash(model, child.returncode, log.read_text(encoding="utf-8", errors="replace"))
-
-
 def _crash(model: Path, status: int, log: str) -> ModelError:
     ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
     said, _, fault = log.partition("Fatal Python error")
@@ -186,26 +207,5 @@ def _crash(model: Path, status: int, log: str) -> ModelError:
     )
 
 
-def main() -> None:
-    """The child's side of `observe`."""
-    exchange = Path(sys.argv.pop())
-    path, package = pickle.loads(exchange.read_bytes())
-    watcher = ActivityRecorder(path.parent)
-    watcher.install()
-    outcome: ModelDescription | Diagnostic
-    try:
-        loaded = load_model(path, package)
-        outcome = ModelDescription(
-            contract=loaded.contract,
-            skipped=loaded.skipped,
-            requirements=loaded.model.requirements,
-            include=loaded.model.include,
-            system_packages=loaded.model.system_packages,
-            imports=loaded.model.imports,
-            import_map=dict(loaded.model.import_map),
-        )
-    except Diagnostic as error:
-        outcome = error
-    exchange.write_bytes(pickle.dumps(Observation(outcome, watcher.finish())))
-    # Neither wait for the model's threads nor run its exit handlers.
-    os._exit(0)
+def _absolute(path: str | bytes | os.PathLike[str]) -> Path:
+    return Path(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100 (`resolve` would lose the name of a link)

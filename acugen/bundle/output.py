@@ -22,6 +22,20 @@ _SCRATCH_PREFIX = ".acugen-staging-"
 _ABANDONED_AFTER_SECONDS = 3600
 
 
+def write_output(out: Path, files: Mapping[str, bytes | Path], check: Callable[[Path], None]) -> None:
+    """Stage `files` (posix name to content, or to a file to copy), let `check` try them, then move them into `out`."""
+    for name in files:
+        _require_relative(name)
+    try:
+        _Update(out.resolve(), files).apply(check)
+    except OSError as error:
+        raise BuildError(
+            f"the output could not be written: {error.strerror or error}",
+            "Check permissions and free space, or choose another --out.",
+            str(error.filename or out),
+        ) from error
+
+
 @dataclass
 class OutputManifest:
     """SHA-256 digests: of what we wrote by its name, and of large files by their stamp, so as not to reread them."""
@@ -76,33 +90,10 @@ class OutputManifest:
         return name in self.files and path.is_file() and not path.is_symlink() and self.holds(path, self.files[name])
 
 
-def _is_large(path: Path) -> bool:
-    return path.stat().st_size >= _LARGE_BYTES
-
-
-def _require_relative(name: str) -> None:
-    if not (is_inside(name) and PureWindowsPath(name).parts):
-        raise ValueError(f"{name!r} is not a path inside the output folder")
-
-
 def stamp(path: Path) -> str:
     # Size and modification time are not enough: two sets of weights from one archive share both.
     status = path.stat()
     return f"{status.st_dev}:{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-
-
-def write_output(out: Path, files: Mapping[str, bytes | Path], check: Callable[[Path], None]) -> None:
-    """Stage `files` (posix name to content, or to a file to copy), let `check` try them, then move them into `out`."""
-    for name in files:
-        _require_relative(name)
-    try:
-        _Update(out.resolve(), files).apply(check)
-    except OSError as error:
-        raise BuildError(
-            f"the output could not be written: {error.strerror or error}",
-            "Check permissions and free space, or choose another --out.",
-            str(error.filename or out),
-        ) from error
 
 
 class _Update:
@@ -200,14 +191,14 @@ class _Update:
                 if content.stat().st_mode & 0o100:
                     staged.chmod(0o755)
 
-    def _install(self, staging: Path, attic: Path) -> None:
+    def _install(self, staging: Path, backup: Path) -> None:
         for name in self._stale:
-            self._move(self._out / name, attic / "stale" / name)
+            self._move(self._out / name, backup / "stale" / name)
             self._remove_empty_folders(reversed(_folders_of(name)))
         for name in self._files.keys() - self._unchanged:
-            self._replace(name, staging, attic)
+            self._replace(name, staging, backup)
         self._next_manifest().write(staging / MANIFEST_NAME)
-        self._replace(MANIFEST_NAME, staging, attic)
+        self._replace(MANIFEST_NAME, staging, backup)
 
     def _next_manifest(self) -> OutputManifest:
         manifest = OutputManifest(self._digests)
@@ -217,9 +208,9 @@ class _Update:
                 manifest.remember(content, self._digests[name])
         return manifest
 
-    def _replace(self, name: str, staging: Path, attic: Path) -> None:
+    def _replace(self, name: str, staging: Path, backup: Path) -> None:
         if (self._out / name).exists():
-            self._move(self._out / name, attic / "replaced" / name)
+            self._move(self._out / name, backup / "replaced" / name)
         self._move(staging / name, self._out / name)
 
     def _move(self, source: Path, target: Path) -> None:
@@ -237,6 +228,15 @@ class _Update:
         for name in names:
             _remove_if_empty(self._out / name)
             self._undo.callback((self._out / name).mkdir, exist_ok=True)
+
+
+def _is_large(path: Path) -> bool:
+    return path.stat().st_size >= _LARGE_BYTES
+
+
+def _require_relative(name: str) -> None:
+    if not (is_inside(name) and PureWindowsPath(name).parts):
+        raise ValueError(f"{name!r} is not a path inside the output folder")
 
 
 def _folders_of(name: str) -> list[str]:

@@ -29,7 +29,6 @@ from acugen.serve.settings import Settings
 if TYPE_CHECKING:
     from acugen.inference.prepare import Graph
 
-
 # Raise this whenever the same graph should give other results than before.
 _RECIPE = 1
 _TOOLS = ("onnx", "onnxruntime", "onnxruntime-gpu")
@@ -48,33 +47,6 @@ class SessionCall:
     """Nothing was guessed."""
 
 
-def find_session_calls(tree: ast.Module, file_name: str) -> Iterator[SessionCall]:
-    spellings = set(_spellings(tree))
-    for node in ast.walk(tree) if spellings else ():
-        if isinstance(node, ast.Call) and ast.unparse(node.func) in spellings:
-            given = {keyword.arg: keyword.value for keyword in node.keywords}
-            argument = node.args[0] if node.args else given.get("path")
-            path = evaluate_path(argument, tree, file_name) if argument else UNKNOWN
-            # `**options`, whose name is None, could hold either.
-            batch, precision = (given.get(name, given.get(None, ast.Constant(None))) for name in ("batch", "precision"))
-            yield SessionCall(
-                path,
-                node.lineno,
-                batch=not isinstance(batch, ast.Constant) or bool(batch.value),
-                fp16=not isinstance(precision, ast.Constant) or precision.value == "fp16",
-                is_literal=UNKNOWN not in path and all(isinstance(each, ast.Constant) for each in (batch, precision)),
-            )
-
-
-def _spellings(tree: ast.Module) -> Iterator[str]:
-    for node in ast.walk(tree):
-        match node:
-            case ast.Import(names=names):
-                yield from (f"{alias.asname or 'acugen'}.session" for alias in names if alias.name == "acugen")
-            case ast.ImportFrom(module="acugen", names=names):
-                yield from (alias.asname or "session" for alias in names if alias.name in ("session", "*"))
-
-
 @dataclass(frozen=True)
 class _GraphUse:
     name: str
@@ -85,6 +57,8 @@ class _GraphUse:
 
 
 class SessionGraphs:
+    """The calls of `acugen.session` that the load made or the sources hold. It is false if there are none."""
+
     def __init__(self, folder: ModelFolder, activity: Activity, sources: Sources, tuned: Settings) -> None:
         self._tuned = tuned
         self._folder = folder
@@ -104,37 +78,37 @@ class SessionGraphs:
 
     def prepare(self, shipped: Collection[str], warnings: list[str]) -> dict[str, Path]:
         """The files to ship in place of these graphs, and beside them."""
-        wishes = [self._as_tuned(wish) for wish in (*self._observed(), *self._read(shipped))]
+        uses = [self._as_tuned(use) for use in (*self._observed(), *self._read(shipped))]
         files: dict[str, Path] = {}
-        for name in sorted({wish.name for wish in wishes}.intersection(shipped)):
-            files |= self._prepare(name, [wish for wish in wishes if wish.name == name], warnings)
+        for name in sorted({use.name for use in uses}.intersection(shipped)):
+            files |= self._prepare(name, [use for use in uses if use.name == name], warnings)
         return files
 
-    def _prepare(self, name: str, wishes: list[_GraphUse], warnings: list[str]) -> dict[str, Path]:
+    def _prepare(self, name: str, uses: list[_GraphUse], warnings: list[str]) -> dict[str, Path]:
         graph = PreparedGraph(self._folder.path / name)
         files, hazard = {name: graph.lossless()}, None
-        for wish in wishes:
+        for use in uses:
             try:
-                if wish.fp16:
+                if use.fp16:
                     files[name + FP16_SUFFIX] = graph.fp16()
-                if wish.batch and (hazard := graph.batch_hazard()) and wish.is_certain:
+                if use.batch and (hazard := graph.batch_hazard()) and use.is_certain:
                     from acugen.inference.batch_safety import batch_refusal
 
                     raise batch_refusal(name, hazard)
             except ModelError as error:
-                if wish.is_certain:
-                    raise ModelError(error.problem, error.remedy, wish.location) from None
-                warnings.append(f"{wish.location}: {error.problem}")
-        if any(wish.batch or wish.fp16 for wish in wishes):
+                if use.is_certain:
+                    raise ModelError(error.problem, error.remedy, use.location) from None
+                warnings.append(f"{use.location}: {error.problem}")
+        if any(use.batch or use.fp16 for use in uses):
             files[name + NOTES_SUFFIX] = graph.notes(hazard, has_fp16=name + FP16_SUFFIX in files)
         return files
 
-    def _as_tuned(self, wish: _GraphUse) -> _GraphUse:
+    def _as_tuned(self, use: _GraphUse) -> _GraphUse:
         batch, precision = self._tuned.batch, self._tuned.precision
         return replace(
-            wish,
-            batch=wish.batch if batch is None else batch > 0,
-            fp16=wish.fp16 if precision == "auto" else precision == "fp16",
+            use,
+            batch=use.batch if batch is None else batch > 0,
+            fp16=use.fp16 if precision == "auto" else precision == "fp16",
         )
 
     def _observed(self) -> Iterator[_GraphUse]:
@@ -163,6 +137,8 @@ class SessionGraphs:
 
 
 class PreparedGraph:
+    """The forms of one graph, each made once and then kept in the cache."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._cache = Cache(cache_folder())
@@ -230,3 +206,30 @@ class PreparedGraph:
 
     def _digest(self, file: Path) -> oci.Json:
         return self._cache.record(["digest", stamp(file)], lambda: {"digest": oci.digest_of_file(file)})
+
+
+def find_session_calls(tree: ast.Module, file_name: str) -> Iterator[SessionCall]:
+    spellings = set(_spellings(tree))
+    for node in ast.walk(tree) if spellings else ():
+        if isinstance(node, ast.Call) and ast.unparse(node.func) in spellings:
+            given = {keyword.arg: keyword.value for keyword in node.keywords}
+            argument = node.args[0] if node.args else given.get("path")
+            path = evaluate_path(argument, tree, file_name) if argument else UNKNOWN
+            # `**options`, whose name is None, could hold either.
+            batch, precision = (given.get(name, given.get(None, ast.Constant(None))) for name in ("batch", "precision"))
+            yield SessionCall(
+                path,
+                node.lineno,
+                batch=not isinstance(batch, ast.Constant) or bool(batch.value),
+                fp16=not isinstance(precision, ast.Constant) or precision.value == "fp16",
+                is_literal=UNKNOWN not in path and all(isinstance(each, ast.Constant) for each in (batch, precision)),
+            )
+
+
+def _spellings(tree: ast.Module) -> Iterator[str]:
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import(names=names):
+                yield from (f"{alias.asname or 'acugen'}.session" for alias in names if alias.name == "acugen")
+            case ast.ImportFrom(module="acugen", names=names):
+                yield from (alias.asname or "session" for alias in names if alias.name in ("session", "*"))

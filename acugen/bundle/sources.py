@@ -14,8 +14,8 @@ from acugen.errors import ModelError
 
 _CATCHES_IMPORT_ERRORS = re.compile(r"\b(ImportError|ModuleNotFoundError|Exception|BaseException)\b")
 _ASKS_ABOUT_PLATFORM = re.compile(r"\b(platform|version_info|os\.name|find_spec)\b")
-
 _MAIN_TESTS = ("__name__ == '__main__'", "'__main__' == __name__")
+
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -32,45 +32,6 @@ class Import:
     @property
     def top(self) -> str:
         return self.module.partition(".")[0]
-
-
-def _find_imports(node: ast.AST, file: str, optional: bool = False) -> Iterator[Import]:
-    location = f"{file}:{getattr(node, 'lineno', 1)}"
-    match node:
-        case ast.Import(names=names):
-            yield from (Import(alias.name, location, optional) for alias in names)
-        case ast.ImportFrom(module=module, names=names, level=level):
-            prefix = f"{module}." if module else ""
-            yield from (Import(prefix + alias.name, location, optional, level) for alias in names)
-        case ast.Call(
-            func=ast.Name(id="import_module" | "__import__") | ast.Attribute(attr="import_module"),
-            args=[ast.Constant(value=str(name)), *_],
-        ):
-            module = name.lstrip(".")
-            yield Import(module, location, optional, level=len(name) - len(module))
-    optional = optional or _tolerates_missing_modules(node)
-    for child in ast.iter_child_nodes(node):
-        yield from _find_imports(child, file, optional)
-
-
-def _tolerates_missing_modules(node: ast.AST) -> bool:
-    match node:
-        case ast.Try(handlers=handlers):
-            return any(_carries_on(handler) for handler in handlers)
-        case ast.With(items=[ast.withitem(context_expr=ast.Call() as call)]):
-            return ast.unparse(call.func).endswith("suppress") and _matches(_CATCHES_IMPORT_ERRORS, call)
-        case ast.If(test=test):
-            return _matches(_ASKS_ABOUT_PLATFORM, test)
-    return False
-
-
-def _carries_on(handler: ast.ExceptHandler) -> bool:
-    catches = handler.type is None or _matches(_CATCHES_IMPORT_ERRORS, handler.type)
-    return catches and not isinstance(handler.body[-1], ast.Raise)
-
-
-def _matches(pattern: re.Pattern[str], node: ast.AST) -> bool:
-    return bool(pattern.search(ast.unparse(node)))
 
 
 class Sources:
@@ -130,6 +91,45 @@ class Sources:
         return _without_script_functions(tree, script_names, self._methods)
 
 
+def _find_imports(node: ast.AST, file: str, optional: bool = False) -> Iterator[Import]:
+    location = f"{file}:{getattr(node, 'lineno', 1)}"
+    match node:
+        case ast.Import(names=names):
+            yield from (Import(alias.name, location, optional) for alias in names)
+        case ast.ImportFrom(module=module, names=names, level=level):
+            prefix = f"{module}." if module else ""
+            yield from (Import(prefix + alias.name, location, optional, level) for alias in names)
+        case ast.Call(
+            func=ast.Name(id="import_module" | "__import__") | ast.Attribute(attr="import_module"),
+            args=[ast.Constant(value=str(name)), *_],
+        ):
+            module = name.lstrip(".")
+            yield Import(module, location, optional, level=len(name) - len(module))
+    optional = optional or _tolerates_missing_modules(node)
+    for child in ast.iter_child_nodes(node):
+        yield from _find_imports(child, file, optional)
+
+
+def _tolerates_missing_modules(node: ast.AST) -> bool:
+    match node:
+        case ast.Try(handlers=handlers):
+            return any(_carries_on(handler) for handler in handlers)
+        case ast.With(items=[ast.withitem(context_expr=ast.Call() as call)]):
+            return ast.unparse(call.func).endswith("suppress") and _matches(_CATCHES_IMPORT_ERRORS, call)
+        case ast.If(test=test):
+            return _matches(_ASKS_ABOUT_PLATFORM, test)
+    return False
+
+
+def _carries_on(handler: ast.ExceptHandler) -> bool:
+    catches = handler.type is None or _matches(_CATCHES_IMPORT_ERRORS, handler.type)
+    return catches and not isinstance(handler.body[-1], ast.Raise)
+
+
+def _matches(pattern: re.Pattern[str], node: ast.AST) -> bool:
+    return bool(pattern.search(ast.unparse(node)))
+
+
 def _module_files(folder: Path, module: str) -> list[Path]:
     """The files that importing `module` from this folder runs: each package's `__init__.py`, then its own."""
     files = []
@@ -153,15 +153,6 @@ def _without_unserved_blocks(tree: ast.Module, *, runs_as_main: bool) -> tuple[a
     return cutter.visit(tree), cutter.script_names
 
 
-def _without_script_functions(tree: ast.Module, script_names: set[str], methods: Collection[str]) -> ast.Module:
-    """Drop the functions that only `main` or the `__main__` block leads to."""
-    functions = {node.name: node for node in tree.body if isinstance(node, _Function)}
-    of_script = _reachable(functions, script_names | {"main"})
-    rest = [node for node in tree.body if node not in of_script]
-    unserved = of_script - _reachable(functions, _names_in(rest) | set(methods))
-    return ast.Module([node for node in tree.body if node not in unserved], [])
-
-
 class _BlockCutter(ast.NodeTransformer):
     def __init__(self, runs_as_main: bool) -> None:
         self._runs_as_main = runs_as_main
@@ -175,6 +166,15 @@ class _BlockCutter(ast.NodeTransformer):
         elif test in ("TYPE_CHECKING", "typing.TYPE_CHECKING", "t.TYPE_CHECKING"):
             node.body = [ast.Pass()]
         return self.generic_visit(node)
+
+
+def _without_script_functions(tree: ast.Module, script_names: set[str], methods: Collection[str]) -> ast.Module:
+    """Drop the functions that only `main` or the `__main__` block leads to."""
+    functions = {node.name: node for node in tree.body if isinstance(node, _Function)}
+    of_script = _reachable(functions, script_names | {"main"})
+    rest = [node for node in tree.body if node not in of_script]
+    unserved = of_script - _reachable(functions, _names_in(rest) | set(methods))
+    return ast.Module([node for node in tree.body if node not in unserved], [])
 
 
 def _reachable(functions: dict[str, _Function], names: set[str]) -> set[ast.stmt]:

@@ -13,8 +13,7 @@ from acugen.bundle.onnx_versions import check_versions
 from acugen.bundle.requirements import RequirementSet, find_declared
 from acugen.bundle.session_graphs import SessionGraphs
 from acugen.bundle.sources import Import, Sources
-from acugen.common import kinds
-from acugen.common.kinds import is_onnx, locate
+from acugen.common.kinds import is_onnx, is_secret, locate
 from acugen.errors import BuildError, Diagnostic, ModelError
 from acugen.inference.onnx_file import OnnxFile
 from acugen.serve.settings import Settings, read_tuned, tuned_path
@@ -160,7 +159,7 @@ def _borrowed_from_original(activity: Activity, staged: ModelFolder, original: M
         if not name or not is_file(path) or staged.name_of(path) or original.is_clutter(name):
             continue
         # Secrets are excused: `load_dotenv` searches the parent folders, and is content to find nothing.
-        if not kinds.is_secret(name, path):
+        if not is_secret(name, path):
             return path, activity.read.get(path) or str(staged.path / staged.model_name)
     return None
 

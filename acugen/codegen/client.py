@@ -28,10 +28,6 @@ DEPENDENCIES = ("grpcio>=1.66", "httpx>=0.27", "protobuf>=5.29")
 _MODULES = ("__init__.py", "_clients.py", "records.py", "model_pb2.py", "model_pb2_grpc.py", "model_pb2_grpc.pyi")
 
 
-def client_package(contract: Contract) -> str:
-    return f"{snake_case(contract.name)}_client"
-
-
 def render_client(contract: Contract, proto: bytes) -> dict[str, bytes]:
     package, context = client_package(contract), _context(contract)
     files = {
@@ -47,6 +43,10 @@ def render_client(contract: Contract, proto: bytes) -> dict[str, bytes]:
     return files | {"pyproject.toml": project.encode()}
 
 
+def client_package(contract: Contract) -> str:
+    return f"{snake_case(contract.name)}_client"
+
+
 def _context(contract: Contract) -> dict[str, object]:
     records = [message for message in contract.messages if message.kind == "record"]
     enums = [enum for enum in contract.enums if enum.kind == "members"]
@@ -55,14 +55,14 @@ def _context(contract: Contract) -> dict[str, object]:
     return {
         "contract": contract,
         "package": client_package(contract),
-        "dependencies": sorted([*DEPENDENCIES, *libraries(contract).values()]),
-        "libraries": libraries(contract),
+        "dependencies": sorted([*DEPENDENCIES, *_libraries(contract).values()]),
+        "libraries": _libraries(contract),
         "errors": errors,
         "own_names": own_names,
         "exported": sorted(({each.name for each in records} | {each.name for each in enums}) - set(own_names)),
         "records": records,
         "enums": enums,
-        "attribute": ClientNotation(contract, records="").declaration,
+        "attribute": _ClientNotation(contract, records="").declaration,
         "member_name": member_name,
         "member_value": member_value,
         "methods": [_method(contract, method) for method in contract.methods],
@@ -75,12 +75,12 @@ def _context(contract: Contract) -> dict[str, object]:
 
 def _method(contract: Contract, method: Method) -> dict[str, object]:
     fields = contract.parameters(method)
-    declarations = map(ClientNotation(contract, is_argument=True).declaration, fields)
+    declarations = map(_ClientNotation(contract, is_argument=True).declaration, fields)
     return vars(method) | {
         "attribute": python_name(method.name, TAKEN_METHOD_NAMES),
         "parameters": ", ".join(["self", "*", *declarations]) if fields else "self",
         "arguments": "{" + ", ".join(f"{literal(field.name)}: {python_name(field.name)}" for field in fields) + "}",
-        "result": ClientNotation(contract).type(contract.result(method)),
+        "result": _ClientNotation(contract).type(contract.result(method)),
     }
 
 
@@ -88,6 +88,12 @@ def _rpc(method: Method) -> dict[str, object]:
     name = identifier(method.name)
     kind = "unary_stream" if method.streams else "unary_unary"
     return vars(method) | {"name": name, "attribute": python_name(name), "kind": kind}
+
+
+def _libraries(contract: Contract) -> dict[str, str]:
+    """The modules that these annotations name, and the requirement that provides each."""
+    known = {Tensor: ("numpy.typing", "numpy>=1.26"), Picture: ("PIL.Image", "pillow>=10.3")}
+    return dict(library for kind, library in known.items() if contract.uses(kind))
 
 
 def _message_stubs(proto: bytes) -> bytes:
@@ -99,7 +105,7 @@ def _message_stubs(proto: bytes) -> bytes:
 
 
 @dataclass(frozen=True)
-class ClientNotation(Notation):
+class _ClientNotation(Notation):
     """Every name is qualified, so that no record of the model's can hide it."""
 
     records: str = "records."
@@ -127,9 +133,3 @@ class ClientNotation(Notation):
 
     def picture(self) -> str:
         return "PIL.Image.Image | bytes" if self.is_argument else "PIL.Image.Image"
-
-
-def libraries(contract: Contract) -> dict[str, str]:
-    """The modules that these annotations name, and the requirement that provides each."""
-    known = {Tensor: ("numpy.typing", "numpy>=1.26"), Picture: ("PIL.Image", "pillow>=10.3")}
-    return dict(library for kind, library in known.items() if contract.uses(kind))

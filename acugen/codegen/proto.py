@@ -31,6 +31,11 @@ def render_proto(contract: Contract) -> str:
     )
 
 
+def describe_tensor(node: Tensor) -> str:
+    sizes = ", ".join("any" if size is None else " ".join(str(size).split()) for size in node.shape or ())
+    return (node.dtype or "any dtype") + ("" if node.shape is None else f" of shape [{sizes}]")
+
+
 def _notes(field: Field) -> Iterator[str]:
     """What the field's proto type does not say."""
     for part in parts(field.type):
@@ -40,8 +45,3 @@ def _notes(field: Field) -> Iterator[str]:
             yield describe_tensor(part)
     if field.default not in (None, "None", "...", NO_ITEMS):
         yield f"default: {field.default}".replace("\n", " ")
-
-
-def describe_tensor(node: Tensor) -> str:
-    sizes = ", ".join("any" if size is None else " ".join(str(size).split()) for size in node.shape or ())
-    return (node.dtype or "any dtype") + ("" if node.shape is None else f" of shape [{sizes}]")

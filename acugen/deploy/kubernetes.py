@@ -6,7 +6,6 @@ from pathlib import Path
 from acugen.bundle.output import write_output
 from acugen.deploy.options import BadOption, require, resource_name
 from acugen.image import names, plan
-from acugen.image.names import is_reference
 from acugen.image.variants import VARIANTS
 from acugen.serve.settings import Settings, variable_name
 from acugen.templates import render
@@ -41,7 +40,7 @@ class KubernetesOptions:
     has_keys: bool
 
     def __post_init__(self) -> None:
-        if self.image is not None and not is_reference(self.image):
+        if self.image is not None and not names.is_reference(self.image):
             raise BadOption(f"--image cannot be {self.image!r}", "Give a reference such as example.org/team/model:1.")
         require("--variant", self.variant, "|".join(VARIANTS), " or ".join(VARIANTS))
         require("--namespace", self.namespace, f"(?!.{{64}}){_LABEL}", "up to 63 of a-z, 0-9 and inner hyphens")

@@ -1,4 +1,4 @@
-"""The files that these commands read, and writing theirs whole or not at all."""
+"""Checks the files that export, inspect and optimize read, and writes theirs whole or not at all."""
 
 import contextlib
 import tempfile

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from acugen.wire.errors import BadInput
 
 MAX_ELEMENTS = 2**28
-DTYPES = ("float32", "float64", "int64", "int32", "int16", "int8", "uint8", "bool")
+_DTYPES = ("float32", "float64", "int64", "int32", "int16", "int8", "uint8", "bool")
 _INPUT = re.compile(r"(?P<name>.+):(?P<shape>scalar|\d{1,12}(?:[x,]\d{1,12})*)(?::(?P<dtype>\w+))?", re.I | re.A)
 _AXES = re.compile(r"(?P<name>.+):(?P<axes>none|\d{1,2}(?:,\d{1,2})*)", re.I | re.A)
 
@@ -24,8 +24,8 @@ def read_inputs(texts: Iterable[str]) -> dict[str, InputSpec]:
         shape, dtype = _numbers(found["shape"]), found["dtype"] and found["dtype"].lower()
         if not 0 < math.prod(shape) <= MAX_ELEMENTS:
             raise BadInput(f"{found[0]} must have from 1 to {MAX_ELEMENTS:,} elements")
-        if dtype not in (None, *DTYPES):
-            raise BadInput(f"{found[0]} has an unknown dtype; give one of {', '.join(DTYPES)}")
+        if dtype not in (None, *_DTYPES):
+            raise BadInput(f"{found[0]} has an unknown dtype; give one of {', '.join(_DTYPES)}")
         specs[name] = InputSpec(shape, dtype)
     return specs
 

@@ -20,6 +20,7 @@ _LONGEST_CAUSE = 400
 
 @contextlib.contextmanager
 def hushed() -> Iterator[None]:
+    """Drops Python's warnings and log records."""
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:

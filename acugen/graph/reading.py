@@ -14,20 +14,42 @@ from acugen.graph.files import require_file
 from acugen.inference.onnx_file import read_onnx
 
 
+@dataclass(frozen=True)
+class TensorInfo:
+    name: str
+    type: str
+    """A NumPy dtype, or the likes of `sequence of map from int64 to float32`."""
+    shape: list[int | str | None] | None
+    """A free axis has a name, or None. None as a whole if the graph does not say."""
+
+    def __str__(self) -> str:
+        sizes = ", ".join("any" if size is None else str(size) for size in self.shape or ())
+        return f"{self.name}: {self.type}" + ("" if self.shape is None else f"[{sizes}]")
+
+
+@dataclass(frozen=True)
+class GraphSignature:
+    inputs: list[TensorInfo]
+    """Those that a caller must give."""
+    outputs: list[TensorInfo]
+
+    @staticmethod
+    def of(model: onnx.ModelProto) -> "GraphSignature":
+        weights = {tensor.name for tensor in model.graph.initializer}
+        inputs = [_tensor_info(value) for value in model.graph.input if value.name not in weights]
+        return GraphSignature(inputs, [_tensor_info(value) for value in model.graph.output])
+
+
 def read_graph(path: Path) -> onnx.ModelProto:
     """Without its external data."""
-    require_onnx(path)
+    require_file(path)
+    if not is_onnx(path):
+        raise ModelError("this is not an ONNX model", "`acugen export` makes one from PyTorch.", str(path))
     try:
         read_onnx(path)
         return onnx.load(path, format="protobuf", load_external_data=False)
     except Exception as error:  # protobuf's errors and our reader's share no other base class
         raise ModelError(f"this is not a whole ONNX model: {error}", "Fetch or save it again.", str(path)) from None
-
-
-def require_onnx(path: Path) -> None:
-    require_file(path)
-    if not is_onnx(path):
-        raise ModelError("this is not an ONNX model", "`acugen export` makes one from PyTorch.", str(path))
 
 
 def external_files(path: Path) -> list[str]:
@@ -53,38 +75,12 @@ def subgraphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
             yield from subgraphs(body)
 
 
-@dataclass(frozen=True)
-class TensorInfo:
-    name: str
-    type: str
-    """A NumPy dtype, or the likes of `sequence of map from int64 to float32`."""
-    shape: list[int | str | None] | None
-    """A free axis has a name, or None. None as a whole if the graph does not say."""
-
-    def __str__(self) -> str:
-        sizes = ", ".join("any" if size is None else str(size) for size in self.shape or ())
-        return f"{self.name}: {self.type}" + ("" if self.shape is None else f"[{sizes}]")
-
-
-@dataclass(frozen=True)
-class GraphSignature:
-    inputs: list[TensorInfo]
-    """Those that a caller must give."""
-    outputs: list[TensorInfo]
-
-    @staticmethod
-    def of(model: onnx.ModelProto) -> "GraphSignature":
-        weights = {tensor.name for tensor in model.graph.initializer}
-        inputs = [_port(value) for value in model.graph.input if value.name not in weights]
-        return GraphSignature(inputs, [_port(value) for value in model.graph.output])
-
-
 def spell_shapes(tensors: Mapping[str, Any]) -> str:
     """As `--input` takes them."""
     return " ".join(f"{name}:{'x'.join(map(str, tensor.shape)) or 'scalar'}" for name, tensor in tensors.items())
 
 
-def _port(value: onnx.ValueInfoProto) -> TensorInfo:
+def _tensor_info(value: onnx.ValueInfoProto) -> TensorInfo:
     return TensorInfo(value.name, _type(value.type), _shape(value.type.tensor_type))
 
 

@@ -51,12 +51,6 @@ def write_archive(image: oci.Image, tag: str, path: Path, cache: Cache) -> None:
                 tar.addfile(_header(_blob(layer.digest), layer.size), blob)
 
 
-def refuse_foreign(path: Path) -> None:
-    """Raises if something that we did not write lies at `path`."""
-    if path.is_symlink() or (path.exists() and not _is_ours(path)):
-        raise BuildError(f"{path} exists, and acugen did not write it", "Move it away, or choose another --out.")
-
-
 def read_archive(path: Path, platform: Platform, cache: Cache) -> oci.Image:
     """Takes the image in a Docker or OCI archive into the cache."""
     try:
@@ -71,6 +65,12 @@ def read_archive(path: Path, platform: Platform, cache: Cache) -> oci.Image:
             f"{path} is not a whole image archive", "Make one with `docker save`, `podman save` or `skopeo copy`."
         ) from error
     return oci.Image(config, layers)
+
+
+def refuse_foreign(path: Path) -> None:
+    """Raises if something that we did not write lies at `path`."""
+    if path.is_symlink() or (path.exists() and not _is_ours(path)):
+        raise BuildError(f"{path} exists, and acugen did not write it", "Move it away, or choose another --out.")
 
 
 class _Members:

@@ -6,12 +6,22 @@ from pathlib import Path
 
 from acugen.common.progress import Progress
 from acugen.errors import BuildError
-from acugen.image import oci, plan
+from acugen.image import oci
 from acugen.image.cache import Cache
 from acugen.image.contents import DEFAULT_PATH, Interpreter, package_records
 from acugen.image.layers import TIMESTAMP, BytecodeCompiler, Files, Folder, files_under, fingerprint, write_layer
 from acugen.image.packages.dependencies import Dependencies
 from acugen.image.packages.wheels import Wheels, declared_by_address, resolve
+from acugen.image.plan import (
+    APP,
+    ENTRYPOINT,
+    PROBE_INTERVAL_SECONDS,
+    PROBE_TIMEOUT_SECONDS,
+    SBOM,
+    START_PERIOD_SECONDS,
+    USER,
+    Plan,
+)
 from acugen.image.sbom import bill_of_materials
 from acugen.image.versions import Resolution
 
@@ -19,7 +29,7 @@ _NANOSECONDS = 10**9
 
 
 def assemble(
-    image: plan.Plan, service: Path, base: oci.Image, python: Interpreter, cache: Cache, progress: Progress
+    plan: Plan, service: Path, base: oci.Image, python: Interpreter, cache: Cache, progress: Progress
 ) -> tuple[oci.Image, Resolution]:
     """Builds the generated folder `service`. Only layers whose inputs changed are made again."""
     created = _creation_time()
@@ -37,67 +47,67 @@ def assemble(
 
         return cache.layer([compiler.tag, fingerprint(files)], make)
 
-    wheels = Wheels(python, image.platform)
-    resolution = resolve(image, wheels, cache, progress)
-    packages = [*resolution.packages, *declared_by_address(image)]
-    layers = Dependencies(image, python, wheels, compiler, cache, progress).layers(packages)
+    wheels = Wheels(python, plan.platform)
+    resolution = resolve(plan, wheels, cache, progress)
+    packages = [*resolution.packages, *declared_by_address(plan)]
+    layers = Dependencies(plan, python, wheels, compiler, cache, progress).layers(packages)
     sbom = bill_of_materials(package_records([*base.layers, *layers.values()], cache))
-    layers |= {name: pack(name, files) for name, files in _own_files(image, service, sbom).items() if files}
+    layers |= {name: pack(name, files) for name, files in _own_files(plan, service, sbom).items() if files}
     # A history must account for every layer, so there is none where the base has none.
     history = [{"created": created, "created_by": f"acugen: {name}"} for name in layers]
     stacked = (*base.layers, *layers.values())
     config = {
         "created": created,
         "os": "linux",
-        "architecture": image.platform.architecture,
-        "config": _settings(image, base),
+        "architecture": plan.platform.architecture,
+        "config": _settings(plan, base),
         "rootfs": {"type": "layers", "diff_ids": [layer.diff_id for layer in stacked]},
         "history": [*base.config["history"], *history] if base.config.get("history") else [],
     }
     return oci.Image(config, stacked), resolution
 
 
-def _own_files(image: plan.Plan, service: Path, sbom: bytes) -> dict[str, Files]:
+def _own_files(plan: Plan, service: Path, sbom: bytes) -> dict[str, Files]:
     """By layer, from the least to the most often changed."""
-    layout = image.layout
+    layout = plan.layout
 
     def of_model(names: list[str]) -> Files:
         return {f"{layout.model_folder}/{name}": service / "model" / name for name in names}
 
     return {
         "runtime": {
-            **files_under(service / "acugen", f"{plan.APP}/acugen"),
-            **dict.fromkeys(image.volumes, Folder(0o1777)),
-            plan.SBOM: sbom,
+            **files_under(service / "acugen", f"{APP}/acugen"),
+            **dict.fromkeys(plan.volumes, Folder(0o1777)),
+            SBOM: sbom,
         },
-        "weights": of_model(image.weights_files),
+        "weights": of_model(plan.weights_files),
         "code": {
             layout.model_folder: Folder(),
-            **of_model(image.code_files),
+            **of_model(plan.code_files),
             **{place: service / name for name, places in layout.files.items() for place in places},
         },
     }
 
 
-def _settings(image: plan.Plan, base: oci.Image) -> oci.Json:
-    environment = {"PATH": DEFAULT_PATH, **base.environment, **image.environment}
-    for name, folder in image.search_paths.items():
+def _settings(plan: Plan, base: oci.Image) -> oci.Json:
+    environment = {"PATH": DEFAULT_PATH, **base.environment, **plan.environment}
+    for name, folder in plan.search_paths.items():
         environment[name] = ":".join(filter(None, [folder, environment.get(name)]))
     return {
         **base.settings,
-        "Entrypoint": plan.ENTRYPOINT,
+        "Entrypoint": ENTRYPOINT,
         "Cmd": None,
         "Env": [f"{name}={value}" for name, value in environment.items()],
-        "WorkingDir": plan.APP,
-        "User": plan.USER,
-        "ExposedPorts": {f"{port}/tcp": {} for port in image.layout.ports},
-        "Volumes": {**(base.settings.get("Volumes") or {}), **{folder: {} for folder in image.volumes}},
-        "Labels": {**(base.settings.get("Labels") or {}), **image.labels},
+        "WorkingDir": APP,
+        "User": USER,
+        "ExposedPorts": {f"{port}/tcp": {} for port in plan.layout.ports},
+        "Volumes": {**(base.settings.get("Volumes") or {}), **{folder: {} for folder in plan.volumes}},
+        "Labels": {**(base.settings.get("Labels") or {}), **plan.labels},
         "Healthcheck": {
-            "Test": ["CMD", *image.layout.readiness_probe],
-            "Interval": plan.PROBE_INTERVAL_SECONDS * _NANOSECONDS,
-            "Timeout": plan.PROBE_TIMEOUT_SECONDS * _NANOSECONDS,
-            "StartPeriod": plan.START_PERIOD_SECONDS * _NANOSECONDS,
+            "Test": ["CMD", *plan.layout.readiness_probe],
+            "Interval": PROBE_INTERVAL_SECONDS * _NANOSECONDS,
+            "Timeout": PROBE_TIMEOUT_SECONDS * _NANOSECONDS,
+            "StartPeriod": START_PERIOD_SECONDS * _NANOSECONDS,
         },
     }
 

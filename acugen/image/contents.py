@@ -41,6 +41,19 @@ def find_interpreter(base: oci.Image, cache: Cache) -> Interpreter:
     return Interpreter(**cache.record(["interpreter", base.id], lambda: asdict(_search(base, cache))))
 
 
+def package_records(layers: Iterable[oci.Layer], cache: Cache) -> dict[str, str]:
+    """The texts of the files in which dpkg and wheels record what they are, by path."""
+    records: dict[str, str] = {}
+    for layer in layers:
+        records |= cache.record(["package records", layer.digest], partial(_read_records, layer, cache))
+    return records
+
+
+def debian_versions(image: oci.Image, cache: Cache) -> dict[str, str]:
+    status = package_records(image.layers, cache).get(sbom.DPKG_STATUS, "")
+    return {package["Package"]: package["Version"] for package in sbom.debian_packages(status)}
+
+
 def _search(base: oci.Image, cache: Cache) -> Interpreter:
     tree, glibc_minor = _read_tree(base, cache)
     folders = base.environment.get("PATH", DEFAULT_PATH).split(":")
@@ -96,19 +109,6 @@ def _resolve(path: str, tree: _Tree) -> str:
         else:
             resolved = step
     return resolved
-
-
-def package_records(layers: Iterable[oci.Layer], cache: Cache) -> dict[str, str]:
-    """The texts of the files in which dpkg and wheels record what they are, by path."""
-    records: dict[str, str] = {}
-    for layer in layers:
-        records |= cache.record(["package records", layer.digest], partial(_read_records, layer, cache))
-    return records
-
-
-def debian_versions(image: oci.Image, cache: Cache) -> dict[str, str]:
-    status = package_records(image.layers, cache).get(sbom.DPKG_STATUS, "")
-    return {package["Package"]: package["Version"] for package in sbom.debian_packages(status)}
 
 
 def _read_records(layer: oci.Layer, cache: Cache) -> dict[str, str]:

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from acugen.common.progress import Progress
 from acugen.errors import BuildError
-from acugen.image import oci, plan, programs
+from acugen.image import oci, programs
 from acugen.image.cache import Cache
-from acugen.image.plan import GPU_OPTIONS, Plan, Platform
+from acugen.image.plan import GPU_OPTIONS, MODEL, PYTHON, START_PERIOD_SECONDS, Layout, Plan, Platform
 
 _PROGRAMS = ("docker", "podman")
 _ANSWER_SECONDS = 10
@@ -34,7 +34,7 @@ for name in sorted(filter(str.isidentifier, {file.parts[0] for file in files if 
 _MISSING_LIBRARY = "cannot open shared object file"
 
 
-class EngineError(BuildError):
+class _EngineError(BuildError):
     """The engine failed, which says nothing about the model."""
 
 
@@ -52,7 +52,7 @@ class Engine:
                     return cls(program)
         return None
 
-    def image_id(self, reference: str, platform: plan.Platform) -> str | None:
+    def image_id(self, reference: str, platform: Platform) -> str | None:
         """The id of an image, if the engine already has it for `platform`."""
         found = programs.attempt([self.program, "image", "inspect", reference])
         if found.returncode:
@@ -74,7 +74,7 @@ class Engine:
         programs.attempt([self.program, "rmi", *tags])
 
     def run_python(self, tag: str, code: str, options: Sequence[str] = ()) -> subprocess.CompletedProcess[str]:
-        isolated = ["--rm", "--pull=never", "--network=none", f"--entrypoint={plan.PYTHON}"]
+        isolated = ["--rm", "--pull=never", "--network=none", f"--entrypoint={PYTHON}"]
         return programs.attempt([self.program, "run", *isolated, *options, tag, "-c", code])
 
     def can_run(self, tag: str, code: str, options: Sequence[str] = ()) -> bool:
@@ -84,8 +84,8 @@ class Engine:
         self,
         tag: str,
         options: Sequence[str] = (),
-        layout: plan.Layout = plan.MODEL,
-        patience: float = plan.START_PERIOD_SECONDS,
+        layout: Layout = MODEL,
+        patience: float = START_PERIOD_SECONDS,
     ) -> None:
         """Runs the image until it is ready. It is probed from inside, so no port of this machine is needed."""
         container = self._run("create a container", "create", "--pull=never", *options, tag).strip()
@@ -115,21 +115,21 @@ class Engine:
         try:
             return programs.run([self.program, *arguments], problem=f"{self.program} could not {aim}")
         except BuildError as error:
-            raise EngineError(error.problem) from None
+            raise _EngineError(error.problem) from None
 
 
 def try_image(image: oci.Image, tag: str, plan: Plan, engine: Engine, cache: Cache, progress: Progress) -> None:
     """Fails unless the loaded image's service gets ready. Warns of whatever could not be tried."""
     try:
         if plan.platform != Platform.of_host() and not engine.can_run(tag, "pass"):
-            raise EngineError(f"{engine.program} cannot run {plan.platform} here")
+            raise _EngineError(f"{engine.program} cannot run {plan.platform} here")
         _try_imports(image, tag, engine, cache, progress)
         if not plan.variant.has_gpu or engine.can_run(tag, _FIND_DRIVER, GPU_OPTIONS):
             with progress.step("Starting it once"):
                 engine.start_once(tag, plan.run_options, plan.layout)
         else:
             _start_without_gpu(tag, plan, engine, progress)
-    except EngineError as error:
+    except _EngineError as error:
         # An engine inside another container often stores images but cannot run any.
         progress.warn(f"the image is untried, because {error.problem}")
 
@@ -151,7 +151,7 @@ def _start_without_gpu(tag: str, plan: Plan, engine: Engine, progress: Progress)
     try:
         with progress.step("Starting it once, on the CPU"):
             engine.start_once(tag, ["--env=ACUGEN_DEVICE=cpu"], plan.layout)
-    except EngineError:
+    except _EngineError:
         raise
     except BuildError as error:  # A model may need its GPU, and can still be pushed from a laptop.
         progress.warn(f"{engine.program} has no GPU here, and the image did not start without one: {error.problem}")

@@ -1,4 +1,4 @@
-"""Writing layers. Only names and contents go in, so every host, user and clock makes the same tar file."""
+"""Packs files, and their bytecode, into layers that every host, user and clock makes alike."""
 
 import contextlib
 import gzip
@@ -17,17 +17,17 @@ from typing import IO, BinaryIO, cast
 
 from uv import find_uv_bin
 
+from acugen.common.files import CHUNK
 from acugen.image import oci, programs
 from acugen.image.cache import Cache
 
 # 2000-01-01. Not zero, which zip files cannot hold.
 TIMESTAMP = 946_684_800
+# How a file that must be executable starts.
+PROGRAM_MAGICS = (b"\x7fELF", b"#!")
 
-_CHUNK = 1 << 20
 _GZIP_LEVEL = 6
 _GZIP_MAGIC = b"\x1f\x8b"
-_PROGRAM_MAGICS = (b"\x7fELF", b"#!")
-
 
 # Fixed, not the number of cores: what a process has compiled before shows in the bytes that it writes.
 _PROCESSES = 4
@@ -53,24 +53,6 @@ Entry = Path | bytes | Symlink | Folder
 Files = Mapping[str, Entry]  # By absolute path in the image.
 
 
-def files_under(folder: Path, destination: str) -> dict[str, Entry]:
-    """All that a folder holds but its bytecode, as it will lie under `destination`."""
-    return {
-        f"{destination}/{path.relative_to(folder).as_posix()}": (
-            Symlink(path.readlink().as_posix()) if path.is_symlink() else path
-        )
-        for path in folder.rglob("*")
-        if (path.is_symlink() or path.is_file()) and path.parent.name != "__pycache__"
-    }
-
-
-def fingerprint(files: Files) -> dict[str, str]:
-    """Changes exactly when the layer of these files would."""
-    return {
-        name: oci.digest_of_file(entry) if isinstance(entry, Path) else repr(entry) for name, entry in files.items()
-    }
-
-
 def write_layer(files: Files, cache: Cache) -> oci.Layer:
     """Streams files, and the folders above them, into a layer."""
     folders = {str(parent): Folder() for name in files for parent in PurePosixPath(name).parents[:-1]}
@@ -92,51 +74,32 @@ def copy_layer(source: IO[bytes], cache: Cache) -> oci.Layer:
         copy = scratch / "layer"
         if gzipped:
             with copy.open("wb") as file:
-                shutil.copyfileobj(source, file, _CHUNK)
+                shutil.copyfileobj(source, file, CHUNK)
             with gzip.open(copy) as tar:
                 diff_id = f"sha256:{hashlib.file_digest(tar, 'sha256').hexdigest()}"
         else:
             with _Compressor(copy) as compressor:
-                shutil.copyfileobj(source, compressor, _CHUNK)
+                shutil.copyfileobj(source, compressor, CHUNK)
             diff_id = compressor.diff_id
         return cache.adopt(copy, diff_id)
 
 
-def _add(tar: tarfile.TarFile, name: str, entry: Entry) -> None:
-    header = tarfile.TarInfo(name.lstrip("/"))
-    header.mtime = TIMESTAMP
-    match entry:
-        case Folder(mode):
-            header.type, header.mode = tarfile.DIRTYPE, mode
-            tar.addfile(header)
-        case Symlink(target):
-            header.type, header.mode, header.linkname = tarfile.SYMTYPE, 0o777, target
-            tar.addfile(header)
-        case _:
-            with entry.open("rb") if isinstance(entry, Path) else io.BytesIO(entry) as content:
-                # Judged by content, because Windows keeps no such mode.
-                header.mode = 0o755 if content.read(4).startswith(_PROGRAM_MAGICS) else 0o644
-                header.size = content.seek(0, os.SEEK_END)
-                content.seek(0)
-                tar.addfile(header, content)
+def files_under(folder: Path, destination: str) -> dict[str, Entry]:
+    """All that a folder holds but its bytecode, as it will lie under `destination`."""
+    return {
+        f"{destination}/{path.relative_to(folder).as_posix()}": (
+            Symlink(path.readlink().as_posix()) if path.is_symlink() else path
+        )
+        for path in folder.rglob("*")
+        if (path.is_symlink() or path.is_file()) and path.parent.name != "__pycache__"
+    }
 
 
-class _Compressor(contextlib.ExitStack):
-    """Gzips into a file, and keeps the digest of what went in."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__()
-        file = self.enter_context(path.open("wb"))
-        self._gzip = self.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0))
-        self._hash = hashlib.sha256()
-
-    def write(self, chunk: bytes) -> int:
-        self._hash.update(chunk)
-        return self._gzip.write(chunk)
-
-    @property
-    def diff_id(self) -> str:
-        return f"sha256:{self._hash.hexdigest()}"
+def fingerprint(files: Files) -> dict[str, str]:
+    """Changes exactly when the layer of these files would."""
+    return {
+        name: oci.digest_of_file(entry) if isinstance(entry, Path) else repr(entry) for name, entry in files.items()
+    }
 
 
 class BytecodeCompiler:
@@ -167,6 +130,43 @@ class BytecodeCompiler:
     def _cached_name(self, source: str) -> str:
         path = PurePosixPath(source)
         return f"{path.parent}/__pycache__/{path.stem}.{self._tag}.pyc"
+
+
+class _Compressor(contextlib.ExitStack):
+    """Gzips into a file, and keeps the digest of what went in."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        file = self.enter_context(path.open("wb"))
+        self._gzip = self.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0))
+        self._hash = hashlib.sha256()
+
+    def write(self, chunk: bytes) -> int:
+        self._hash.update(chunk)
+        return self._gzip.write(chunk)
+
+    @property
+    def diff_id(self) -> str:
+        return f"sha256:{self._hash.hexdigest()}"
+
+
+def _add(tar: tarfile.TarFile, name: str, entry: Entry) -> None:
+    header = tarfile.TarInfo(name.lstrip("/"))
+    header.mtime = TIMESTAMP
+    match entry:
+        case Folder(mode):
+            header.type, header.mode = tarfile.DIRTYPE, mode
+            tar.addfile(header)
+        case Symlink(target):
+            header.type, header.mode, header.linkname = tarfile.SYMTYPE, 0o777, target
+            tar.addfile(header)
+        case _:
+            with entry.open("rb") if isinstance(entry, Path) else io.BytesIO(entry) as content:
+                # Judged by content, because Windows keeps no such mode.
+                header.mode = 0o755 if content.read(4).startswith(PROGRAM_MAGICS) else 0o644
+                header.size = content.seek(0, os.SEEK_END)
+                content.seek(0)
+                tar.addfile(header, content)
 
 
 def _is_imported(name: str) -> bool:

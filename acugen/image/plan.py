@@ -15,11 +15,11 @@ VENV = "/opt/venv"
 PYTHON = f"{VENV}/bin/python"
 # The server, and the documents that it hands out.
 SERVER_FILES = ("server.py", "model.proto", "metadata.json", "openapi.json")
-CONTRACT = "/model.proto"
+_CONTRACT = "/model.proto"
 SBOM = "/sbom.cdx.json"
 ENGINE_CACHE = "/var/cache/acugen"
 # Base64, because a Dockerfile has no way to put a line break in a label.
-CONTRACT_LABEL = "acugen.proto.base64"
+_CONTRACT_LABEL = "acugen.proto.base64"
 
 HTTP_PORT = 3330
 GRPC_PORT = 8061
@@ -78,7 +78,7 @@ class Layout:
 
 MODEL = Layout(
     f"{APP}/model",
-    {**{name: (f"{APP}/{name}",) for name in SERVER_FILES}, "model.proto": (f"{APP}/model.proto", CONTRACT)},
+    {**{name: (f"{APP}/{name}",) for name in SERVER_FILES}, "model.proto": (f"{APP}/model.proto", _CONTRACT)},
     (HTTP_PORT, GRPC_PORT),
 )
 # As in Triton's image.
@@ -181,4 +181,4 @@ class Plan:
 
     @property
     def labels(self) -> dict[str, str]:
-        return {} if self.proto is None else {CONTRACT_LABEL: base64.b64encode(self.proto.encode()).decode()}
+        return {} if self.proto is None else {_CONTRACT_LABEL: base64.b64encode(self.proto.encode()).decode()}

@@ -9,7 +9,8 @@ from packaging.requirements import Requirement
 
 from acugen.image.substitutes import ONNX_RUNTIMES
 
-_ON_LINUX = {"os_name": "posix", "platform_system": "Linux", "sys_platform": "linux"}
+# For the markers of requirements, which are meant of the image and not of this machine.
+ON_LINUX = {"os_name": "posix", "platform_system": "Linux", "sys_platform": "linux"}
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Variant:
     def requirements(self, lines: Sequence[str], warn: Callable[[str], None]) -> list[str]:
         """A model's requirements, with this variant's ONNX Runtime in place of whichever they name."""
         runtimes = {line: each for line in lines if (each := Requirement(line)).name in ONNX_RUNTIMES}
-        asked = next((each for each in runtimes.values() if not each.marker or each.marker.evaluate(_ON_LINUX)), None)
+        asked = next((each for each in runtimes.values() if not each.marker or each.marker.evaluate(ON_LINUX)), None)
         others = [line for line in lines if line not in runtimes]
         if self.has_gpu:
             return sorted([*others, self._gpu_runtime(asked, warn), *self.libraries])

@@ -68,4 +68,4 @@ def test_a_runtime_newer_than_the_table_is_asked_if_installed_and_else_doubted(m
     assert check("onnxruntime", 10, {"ai.onnx": 21}) == []
     with pytest.raises(ModelError, match=f"opset 99, which onnxruntime {version('onnxruntime')} does not load"):
         check("onnxruntime", 10, {"ai.onnx": 99})
-    assert "Install onnxruntime 9.0" in check("onnxruntime==9.0", 10, {"ai.onnx": 99})[0]
+    assert "install onnxruntime 9.0" in check("onnxruntime==9.0", 10, {"ai.onnx": 99})[0]

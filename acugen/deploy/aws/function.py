@@ -69,31 +69,6 @@ def write_function(service: ModelServiceFolder, options: LambdaOptions, progress
     return function
 
 
-def _write(contents: Contents, options: LambdaOptions, progress: Progress) -> tuple[LambdaFunction, Versions]:
-    service, size = contents.service, sum(contents.sizes.values())
-    sizing = Sizing.for_model(size, is_fetched=bool(contents.weights), memory=options.memory)
-    if sizing.may_lack_memory(size):
-        progress.warn(f"{sizing.memory:,} MiB of memory may be too little to load a model of {mebibytes(size)}")
-    if options.weights and not contents.weights:
-        progress.warn("the model has no weights to put in S3, so the package holds all of it")
-    if service.plan.platform.architecture == "arm64":
-        progress.warn("arm64 is unverified on Lambda, where ONNX Runtime has failed to import; call it once to see")
-
-    name, cache, image = resource_name(service.name), Cache(cache_folder()), None
-    template = render_template(name, options, sizing, service.plan.platform, contents.weights)
-    # An output of its own, so generating the service again leaves it alone.
-    package = service.folder / "lambda" / ("image.tar" if options.is_image else "function.zip")
-    with cache.scratch() as scratch:
-        draft = scratch / package.name
-        if options.is_image:
-            image, versions = ImagePackage(contents, cache, progress).build(options.base)
-            write_archive(image, names.image_tag(f"{service.name} lambda"), draft, cache)
-        else:
-            versions = ZipPackage(contents, cache, progress).write(draft)
-        write_output(package.parent, {package.name: draft, _TEMPLATE: template.encode()}, check=lambda staging: None)
-    return LambdaFunction(name, contents, sizing, package, image, cache), versions
-
-
 def description(name: str) -> str:
     """By this we know our own stacks. Changing it would orphan users' deployments."""
     return f"acugen: the model {name} on Lambda"
@@ -128,3 +103,28 @@ def render_template(
         refusals=refusals,
         deployment=f"Deployment{snapshot}",
     )
+
+
+def _write(contents: Contents, options: LambdaOptions, progress: Progress) -> tuple[LambdaFunction, Versions]:
+    service, size = contents.service, sum(contents.sizes.values())
+    sizing = Sizing.for_model(size, is_fetched=bool(contents.weights), memory=options.memory)
+    if sizing.may_lack_memory(size):
+        progress.warn(f"{sizing.memory:,} MiB of memory may be too little to load a model of {mebibytes(size)}")
+    if options.weights and not contents.weights:
+        progress.warn("the model has no weights to put in S3, so the package holds all of it")
+    if service.plan.platform.architecture == "arm64":
+        progress.warn("arm64 is unverified on Lambda, where ONNX Runtime has failed to import; call it once to see")
+
+    name, cache, image = resource_name(service.name), Cache(cache_folder()), None
+    template = render_template(name, options, sizing, service.plan.platform, contents.weights)
+    # An output of its own, so generating the service again leaves it alone.
+    package = service.folder / "lambda" / ("image.tar" if options.is_image else "function.zip")
+    with cache.scratch() as scratch:
+        draft = scratch / package.name
+        if options.is_image:
+            image, versions = ImagePackage(contents, cache, progress).build(options.base)
+            write_archive(image, names.image_tag(f"{service.name} lambda"), draft, cache)
+        else:
+            versions = ZipPackage(contents, cache, progress).write(draft)
+        write_output(package.parent, {package.name: draft, _TEMPLATE: template.encode()}, check=lambda staging: None)
+    return LambdaFunction(name, contents, sizing, package, image, cache), versions

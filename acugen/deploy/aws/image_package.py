@@ -30,7 +30,7 @@ class ImagePackage:
         contents, service = self.contents, self.contents.service
         options.check_image(sum(contents.packed.values()), contents.movable)
         # Lambda's managed Python has both of these.
-        plan = contents.plan(_RUNTIME_CLIENT, *["boto3"] * bool(contents.weights))
+        plan = contents.plan(_RUNTIME_CLIENT, "boto3") if contents.weights else contents.plan(_RUNTIME_CLIENT)
         bases = BaseResolver(plan, service.model.parent, Engine.find(), self.cache, self.progress)
         base = bases.get(base_name or plan.locked.base.name or service.base)
         served, resolution = assemble(plan, service.folder, base.image, base.python, self.cache, self.progress)

@@ -12,9 +12,10 @@ from acugen.errors import BuildError
 MIB = 2**20
 UNZIPPED = 250 * MIB
 IMAGE = 10_240 * MIB
-MEMORY = range(128, 10_240 + 1)  # in MiB
+_MEMORY = range(128, 10_240 + 1)  # in MiB
 _STORAGE = range(512, 10_240 + 1)  # in MiB
 _LONGEST_SECONDS = 900
+_MOST_CALLS = 2**31 - 1
 
 _ONE_CORE = 1769  # Lambda gives processor time in proportion to memory, and a whole core at this much
 _COPIES_WHILE_LOADING = 3  # the file, the graph read from it, and the weights as the kernels want them
@@ -25,56 +26,6 @@ _USE_A_SERVER = "Make the model smaller, or run it as a server: see `acugen push
 _BUCKET = r"(?![a-z0-9.-]*\.\.)[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]"
 # Nothing that a policy or a template would read as a wildcard or a variable.
 _FOLDERS = r"(?!.{256})(/(?!\.\.?(/|$))[A-Za-z0-9_.=+@,-]+)*/?"
-_MOST_CALLS = 2**31 - 1
-
-
-@dataclass(frozen=True)
-class Sizing:
-    memory: int  # in MiB
-    storage: int  # in MiB
-    seconds: int
-
-    @classmethod
-    def for_model(cls, size: int, *, is_fetched: bool, memory: int | None) -> Self:
-        """`size` is that of all the model's files. With weights that are fetched, they all lie in the storage."""
-        model = math.ceil(size / MIB)
-        storage = _STORAGE[0] + model * is_fetched
-        if storage not in _STORAGE:
-            most = mebibytes((_STORAGE[-1] - _STORAGE[0]) * MIB)
-            raise BuildError(f"the model has {mebibytes(size)}, and a function can store {most}", _USE_A_SERVER)
-        memory = memory or min(_ONE_CORE + _COPIES_WHILE_LOADING * model, MEMORY[-1])
-        return cls(memory, storage, min(_CALL_SECONDS + model // _LOADED_A_SECOND, _LONGEST_SECONDS))
-
-    def may_lack_memory(self, size: int) -> bool:
-        return self.memory * MIB < _COPIES_WHILE_LOADING * size
-
-
-def check_zip(sizes: Mapping[str, int], movable: int) -> None:
-    """`sizes` are by name in the zip. `movable` is how much of them --weights would take out."""
-    if (total := sum(sizes.values())) <= UNZIPPED:
-        return
-    parts: Counter[str] = Counter()
-    for name, size in sizes.items():
-        parts[name if name.startswith("model/") else name.partition("/")[0]] += size
-    largest = ", ".join(f"{name} ({mebibytes(size)})" for name, size in parts.most_common(3) if size >= MIB)
-    as_image = f"--image, which holds {mebibytes(IMAGE)}"
-    raise BuildError(
-        f"the zip would unpack to at least {mebibytes(total)}, and Lambda takes {mebibytes(UNZIPPED)}; "
-        f"its largest parts: {largest}",
-        f"Give --weights s3://BUCKET/FOLDER, or {as_image}." if total - movable <= UNZIPPED else f"Give {as_image}.",
-    )
-
-
-def check_image(size: int, movable: int) -> None:
-    if size > IMAGE:
-        raise BuildError(
-            f"the image would unpack to at least {mebibytes(size)}, and Lambda takes {mebibytes(IMAGE)}",
-            "Give --weights s3://BUCKET/FOLDER." if size - movable <= IMAGE else _USE_A_SERVER,
-        )
-
-
-def mebibytes(size: int) -> str:
-    return f"{math.ceil(size / MIB):,} MiB"
 
 
 @dataclass(frozen=True)
@@ -132,5 +83,54 @@ class LambdaOptions:
             raise BadOption("--bucket is for a zip, and an image goes to ECR", "Give only one of --bucket and --image.")
         wanted = "a folder such as s3://my-bucket/models, named in letters, digits and _.=+@,-"
         require("--weights", self.weights, f"s3://{_BUCKET}{_FOLDERS}", wanted)
-        if self.memory is not None and self.memory not in MEMORY:
-            raise BadOption(f"--memory cannot be {self.memory}", f"Give from {MEMORY[0]} to {MEMORY[-1]} (MiB).")
+        if self.memory is not None and self.memory not in _MEMORY:
+            raise BadOption(f"--memory cannot be {self.memory}", f"Give from {_MEMORY[0]} to {_MEMORY[-1]} (MiB).")
+
+
+@dataclass(frozen=True)
+class Sizing:
+    memory: int  # in MiB
+    storage: int  # in MiB
+    seconds: int
+
+    @classmethod
+    def for_model(cls, size: int, *, is_fetched: bool, memory: int | None) -> Self:
+        """`size` is that of all the model's files. With weights that are fetched, they all lie in the storage."""
+        model = math.ceil(size / MIB)
+        storage = _STORAGE[0] + model if is_fetched else _STORAGE[0]
+        if storage not in _STORAGE:
+            most = mebibytes((_STORAGE[-1] - _STORAGE[0]) * MIB)
+            raise BuildError(f"the model has {mebibytes(size)}, and a function can store {most}", _USE_A_SERVER)
+        memory = memory or min(_ONE_CORE + _COPIES_WHILE_LOADING * model, _MEMORY[-1])
+        return cls(memory, storage, min(_CALL_SECONDS + model // _LOADED_A_SECOND, _LONGEST_SECONDS))
+
+    def may_lack_memory(self, size: int) -> bool:
+        return self.memory * MIB < _COPIES_WHILE_LOADING * size
+
+
+def check_zip(sizes: Mapping[str, int], movable: int) -> None:
+    """`sizes` are by name in the zip. `movable` is how much of them --weights would take out."""
+    if (total := sum(sizes.values())) <= UNZIPPED:
+        return
+    parts: Counter[str] = Counter()
+    for name, size in sizes.items():
+        parts[name if name.startswith("model/") else name.partition("/")[0]] += size
+    largest = ", ".join(f"{name} ({mebibytes(size)})" for name, size in parts.most_common(3) if size >= MIB)
+    as_image = f"--image, which holds {mebibytes(IMAGE)}"
+    raise BuildError(
+        f"the zip would unpack to at least {mebibytes(total)}, and Lambda takes {mebibytes(UNZIPPED)}; "
+        f"its largest parts: {largest}",
+        f"Give --weights s3://BUCKET/FOLDER, or {as_image}." if total - movable <= UNZIPPED else f"Give {as_image}.",
+    )
+
+
+def check_image(size: int, movable: int) -> None:
+    if size > IMAGE:
+        raise BuildError(
+            f"the image would unpack to at least {mebibytes(size)}, and Lambda takes {mebibytes(IMAGE)}",
+            "Give --weights s3://BUCKET/FOLDER." if size - movable <= IMAGE else _USE_A_SERVER,
+        )
+
+
+def mebibytes(size: int) -> str:
+    return f"{math.ceil(size / MIB):,} MiB"

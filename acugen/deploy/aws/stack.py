@@ -20,7 +20,6 @@ from acugen.image.registry import transfer
 from acugen.image.registry.credentials import Login
 
 _ANOTHER_BUCKET = "Bucket names are shared by all accounts: choose one of your own, or check your rights to this one."
-
 _PATIENCE = {"Delay": 5, "MaxAttempts": 720}
 _NEVER_CREATED = ("CREATE_FAILED", "ROLLBACK_COMPLETE", "ROLLBACK_FAILED", "DELETE_FAILED")
 _BEGINNINGS = ("CREATE_IN_PROGRESS", "UPDATE_IN_PROGRESS")
@@ -28,14 +27,6 @@ _BEGINNINGS = ("CREATE_IN_PROGRESS", "UPDATE_IN_PROGRESS")
 
 class AwsError(Diagnostic):
     """AWS is out of reach, or has refused."""
-
-
-@contextlib.contextmanager
-def _explained(problem: str, remedy: str = "") -> Iterator[None]:
-    try:
-        yield
-    except (Boto3Error, BotoCoreError, ClientError) as error:
-        raise AwsError(f"{problem}: {error}", remedy) from None
 
 
 class Account:
@@ -93,15 +84,6 @@ class Account:
         return f"{repository['repositoryUri']}@{image.digest}"
 
 
-def _unless_absent(call: Any, **arguments: object) -> dict[str, Any]:
-    try:
-        return dict(call(**arguments))
-    except ClientError as error:
-        if error.response["Error"]["Code"] in ("404", "NoSuchBucket", "RepositoryNotFoundException"):
-            return {}
-        raise
-
-
 class Stack:
     def __init__(
         self, account: Account, function: LambdaFunction, destination: Destination, progress: Progress
@@ -111,7 +93,7 @@ class Stack:
         self._account = account
         self._function = function
         self._progress = progress
-        self._formation = account.client("cloudformation")
+        self._cloudformation = account.client("cloudformation")
 
     def apply(self) -> dict[str, str]:
         """Returns the template's outputs."""
@@ -126,7 +108,7 @@ class Stack:
 
     def _describe(self) -> Any:
         try:
-            return self._formation.describe_stacks(StackName=self.name)["Stacks"][0]
+            return self._cloudformation.describe_stacks(StackName=self.name)["Stacks"][0]
         except ClientError as error:
             if "does not exist" in str(error):  # CloudFormation has one code for all its refusals
                 return None
@@ -172,14 +154,14 @@ class Stack:
         }
         try:
             if is_new:  # what a failed creation leaves would be in the way of the next
-                stack = self._formation.create_stack(**request, OnFailure="DELETE")["StackId"]
+                stack = self._cloudformation.create_stack(**request, OnFailure="DELETE")["StackId"]
             else:
-                stack = self._formation.update_stack(**request)["StackId"]
+                stack = self._cloudformation.update_stack(**request)["StackId"]
         except ClientError as error:
             if "No updates are to be performed" in str(error):
                 return
             raise
-        waiter = self._formation.get_waiter("stack_create_complete" if is_new else "stack_update_complete")
+        waiter = self._cloudformation.get_waiter("stack_create_complete" if is_new else "stack_update_complete")
         try:
             waiter.wait(StackName=stack, WaiterConfig=_PATIENCE)
         except WaiterError as error:
@@ -191,12 +173,28 @@ class Stack:
     def _failures(self, stack: str) -> list[str]:
         """Those of the latest attempt, oldest first."""
         failures: list[str] = []
-        for event in (
-            self._formation.get_paginator("describe_stack_events").paginate(StackName=stack).search("StackEvents")
-        ):
+        pages = self._cloudformation.get_paginator("describe_stack_events").paginate(StackName=stack)
+        for event in pages.search("StackEvents"):
             status, reason = event["ResourceStatus"], event.get("ResourceStatusReason", "")
             if event.get("PhysicalResourceId") == stack and status in _BEGINNINGS:
                 break
             if status.endswith("_FAILED") and "cancelled" not in reason:
                 failures.insert(0, f"{event['LogicalResourceId']}: {reason}")
         return failures
+
+
+@contextlib.contextmanager
+def _explained(problem: str, remedy: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (Boto3Error, BotoCoreError, ClientError) as error:
+        raise AwsError(f"{problem}: {error}", remedy) from None
+
+
+def _unless_absent(call: Any, **arguments: object) -> dict[str, Any]:
+    try:
+        return dict(call(**arguments))
+    except ClientError as error:
+        if error.response["Error"]["Code"] in ("404", "NoSuchBucket", "RepositoryNotFoundException"):
+            return {}
+        raise

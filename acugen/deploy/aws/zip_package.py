@@ -16,7 +16,7 @@ from acugen.errors import BuildError
 from acugen.image import oci
 from acugen.image.cache import Cache
 from acugen.image.contents import Interpreter
-from acugen.image.layers import TIMESTAMP, BytecodeCompiler, Entry, Files, files_under
+from acugen.image.layers import PROGRAM_MAGICS, TIMESTAMP, BytecodeCompiler, Entry, Files, files_under
 from acugen.image.packages.dependencies import Dependencies
 from acugen.image.packages.wheels import Wheels, declared_by_address, resolve
 from acugen.image.versions import Versions
@@ -31,7 +31,6 @@ _C_LIBRARY = re.compile(rf"{_TASK}/onnxruntime/capi/libonnxruntime\.so[.0-9]*")
 _ADD_ONS = "onnxruntime-"
 # Not all of `tests`: numpy.testing has imported a helper from there.
 _TESTS = re.compile(r".*/tests/(.*/)?(test_[^/]*\.py|data/.*)")
-_PROGRAM_MAGICS = (b"\x7fELF", b"#!")
 _RECIPE = 1  # raise this whenever the same packages should give another zip
 
 
@@ -131,5 +130,5 @@ def _add(files: Files, path: Path) -> None:
             member = zipfile.ZipInfo(name.removeprefix(f"{_TASK}/"), time.gmtime(TIMESTAMP)[:6])
             # Lambda's user owns none of these, so all must be readable by anyone, whatever system wrote the zip.
             member.create_system = 3
-            member.external_attr = (0o100755 if content.startswith(_PROGRAM_MAGICS) else 0o100644) << 16
+            member.external_attr = (0o100755 if content.startswith(PROGRAM_MAGICS) else 0o100644) << 16
             archive.writestr(member, content, zipfile.ZIP_DEFLATED)

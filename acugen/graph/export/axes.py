@@ -9,7 +9,7 @@ import torch
 from acugen.errors import ModelError
 from acugen.graph.export.network import Network, Tensors
 
-BATCH = "batch"
+_BATCH = "batch"
 _PICTURE_AXES = {4: ("channels", "height", "width"), 5: ("channels", "depth", "height", "width")}
 
 
@@ -49,12 +49,12 @@ class Variations:
         if stuck := next((axis for axis in self._fixed if axis.input in chosen), None):
             problem = f"the network takes axis {stuck.position} of {stuck.input} at no other size"
             raise ModelError(problem, "Leave it out of the free axes.")
-        if not chosen and not any(size.name == BATCH for size in self.free):
+        if not chosen and not any(size.name == _BATCH for size in self.free):
             self.warnings.append("the network takes no other size on its first axis, so calls cannot be batched")
 
     def narrow(self, reason: str) -> bool:
         """Keeps just the batch and what was chosen. False if there was no more than that."""
-        kept = [size for size in self.free if size.name == BATCH or size.axes[0].input in self._chosen]
+        kept = [size for size in self.free if size.name == _BATCH or size.axes[0].input in self._chosen]
         if dropped := [size.name for size in self.free if size not in kept]:
             self.warnings.append(f"{' and '.join(dropped)} had to stay fixed at the example's size: {reason}")
         self.free = kept
@@ -69,12 +69,12 @@ class Variations:
 
     def trials(self) -> Iterator[tuple[Tensors, Tensors]]:
         """Inputs, and the network's outputs: the example, each size changed alone, and odd sizes that all differ."""
-        one_row = {size.axes: 1 for size in self.free if size.name == BATCH}
+        one_row = {size.axes: 1 for size in self.free if size.name == _BATCH}
         choices = (
-            {size.axes: size.other + 1 for size in self.free if size.name == BATCH},
+            {size.axes: size.other + 1 for size in self.free if size.name == _BATCH},
             one_row,
-            *(one_row | {size.axes: size.other} for size in self.free if size.name != BATCH),
-            {size.axes: 2 if size.name == BATCH else (size.usual | 1) + 2 * n for n, size in enumerate(self.free, 1)},
+            *(one_row | {size.axes: size.other} for size in self.free if size.name != _BATCH),
+            {size.axes: 2 if size.name == _BATCH else (size.usual | 1) + 2 * n for n, size in enumerate(self.free, 1)},
         )
         yield self._example, self._network.run(self._example)
         for sizes in choices:
@@ -111,7 +111,7 @@ class Variations:
         return axis.input in self._chosen or not axis.position or self._example[axis.input].ndim < 4
 
     def _name(self, axis: Axis) -> str:
-        names = (BATCH, *_PICTURE_AXES.get(self._example[axis.input].ndim, ("length",)))
+        names = (_BATCH, *_PICTURE_AXES.get(self._example[axis.input].ndim, ("length",)))
         name = names[axis.position] if axis.position < len(names) else f"size_{axis.position}"
         taken = sum(size.name.startswith(name) for size in self.free)
         return f"{name}_{taken + 1}" if taken else name

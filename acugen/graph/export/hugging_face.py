@@ -19,7 +19,6 @@ from acugen.graph.notation import InputSpec
 from acugen.graph.quiet import cause_of
 
 _OTHER_ROLES = ("bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id", "unk_token_id")
-
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json")
 _PREPROCESSOR = "preprocessor_config.json"
 _TOKENS, _PADDED = 12, 4
@@ -40,35 +39,14 @@ class SpecialTokens(NamedTuple):
         implied = {} if self.padding is None else {"attention_mask": (ids != self.padding).long()}
         if self.separator is not None:
             is_separator = (ids == self.separator).long()
-            implied["token_type_ids"] = (is_separator.cumsum(1) > is_separator).long() * implied.get(
-                "attention_mask", 1
-            )
+            is_second = (is_separator.cumsum(1) > is_separator).long()
+            implied["token_type_ids"] = is_second * implied.get("attention_mask", 1)
         return implied
 
 
-class TransformersNetwork(Network):
-    def __init__(self, module: Any, inputs: Sequence[str], tokens: SpecialTokens | None) -> None:
-        super().__init__(module, inputs)
-        self.tokens = tokens or SpecialTokens.of(module.config)
-        self.takes = parameters_of(module)
-
-    def call(self, tensors: Sequence[Any]) -> Any:
-        given = dict(zip(self.inputs if self.by_name else self.takes, tensors, strict=False))
-        implied = self.tokens.implied_by(given["input_ids"]) if "input_ids" in given else {}
-        defaults = {name: value for name, value in (implied | {"use_cache": False}).items() if name in self.takes}
-        outputs = self.module(**(defaults | given), return_dict=True)
-        if not any("logits" in name for name in outputs):
-            return outputs
-        return {name: value for name, value in outputs.items() if torch.is_tensor(value) and "hidden_state" not in name}
-
-
-def is_transformers(module: Any) -> bool:
-    """Without importing it. A subclass of the user's own does not count, as its `forward` may be anything."""
-    is_theirs = type(module).__module__.startswith(("transformers.", "transformers_modules."))
-    return is_theirs and hasattr(module, "main_input_name")
-
-
 class Pretrained:
+    """A model from a folder or from the Hugging Face hub, with what was saved beside it."""
+
     def __init__(self, name: str, *, trust: bool) -> None:
         self._name = name
         self._trust = trust
@@ -200,3 +178,25 @@ class Pretrained:
             ids[:, _PADDED - 1] = end
         if self.tokens.padding is not None:
             ids[-1, -_PADDED:] = self.tokens.padding
+
+
+class TransformersNetwork(Network):
+    def __init__(self, module: Any, inputs: Sequence[str], tokens: SpecialTokens | None) -> None:
+        super().__init__(module, inputs)
+        self.tokens = tokens or SpecialTokens.of(module.config)
+        self.takes = parameters_of(module)
+
+    def call(self, tensors: Sequence[Any]) -> Any:
+        given = dict(zip(self.inputs if self.by_name else self.takes, tensors, strict=False))
+        implied = self.tokens.implied_by(given["input_ids"]) if "input_ids" in given else {}
+        defaults = {name: value for name, value in (implied | {"use_cache": False}).items() if name in self.takes}
+        outputs = self.module(**(defaults | given), return_dict=True)
+        if not any("logits" in name for name in outputs):
+            return outputs
+        return {name: value for name, value in outputs.items() if torch.is_tensor(value) and "hidden_state" not in name}
+
+
+def is_transformers(module: Any) -> bool:
+    """Without importing it. A subclass of the user's own does not count, as its `forward` may be anything."""
+    is_theirs = type(module).__module__.startswith(("transformers.", "transformers_modules."))
+    return is_theirs and hasattr(module, "main_input_name")

@@ -69,7 +69,8 @@ def _from_definition(
     if weights:
         load_weights(module, saved, weights)
     is_untrained = not weights and inspect.isclass(definitions[name]) and any(True for _ in module.parameters())
-    return Source(name, module, example, warnings=(f"without --weights, {name} may be untrained",) * is_untrained)
+    warnings = (f"without --weights, {name} may be untrained",) if is_untrained else ()
+    return Source(name, module, example, warnings=warnings)
 
 
 def _made(definition: Any, name: str, file: Path) -> Any:
@@ -95,7 +96,8 @@ def _from_saved(path: Path, inputs: Mapping[str, InputSpec], trust: bool) -> Sou
     require_file(path)
     if is_onnx(path):
         raise ModelError("this is ONNX already", "`acugen inspect` and `acugen optimize` take it.", str(path))
-    sys.path[:0] = [str(path.absolute().parent), str(Path.cwd())] if trust else []  # a pickle imports its classes
+    if trust:  # a pickle imports its classes
+        sys.path[:0] = [str(path.absolute().parent), str(Path.cwd())]
     saved = read_saved(path, trust=trust)
     if isinstance(saved, Mapping):
         saved = next((value for value in saved.values() if isinstance(value, torch.nn.Module)), None)

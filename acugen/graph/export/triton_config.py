@@ -7,19 +7,19 @@ from acugen.triton.config import backend_named, model_dims
 from acugen.triton.messages import ModelConfig
 
 LABELS = "labels.txt"
-MAX_BATCH_SIZE = 64
+_MAX_BATCH_SIZE = 64
 
 
 def config_for(name: str, signature: GraphSignature, labels: int, *, can_batch: bool) -> Any:
     can_batch = can_batch and all(map(_has_rows, signature.inputs))  # Triton batches every input or none
     config = ModelConfig(name=name, platform="onnxruntime_onnx")
     if can_batch:
-        config.max_batch_size = MAX_BATCH_SIZE
+        config.max_batch_size = _MAX_BATCH_SIZE
         config.dynamic_batching.SetInParent()
-    for declared, ports in ((config.input, signature.inputs), (config.output, signature.outputs)):
-        for port in ports:
-            dims = _dims(port)[can_batch:]
-            entry = declared.add(name=port.name, data_type=_data_type(port), dims=dims or [1])
+    for declared, tensors in ((config.input, signature.inputs), (config.output, signature.outputs)):
+        for tensor in tensors:
+            dims = _dims(tensor)[1:] if can_batch else _dims(tensor)
+            entry = declared.add(name=tensor.name, data_type=_data_type(tensor), dims=dims or [1])
             if not dims:  # how Triton spells a scalar
                 entry.reshape.SetInParent()
     for entry in config.output:
@@ -35,32 +35,32 @@ def misfit(config: Any, signature: GraphSignature, batch_hazard: str) -> str:
     if batch_hazard and config.HasField("dynamic_batching"):
         return f"it asks for batching, but {batch_hazard}"
     listed = [entry.name for entry in config.input]
-    if unlisted := [port.name for port in signature.inputs if listed and port.name not in listed]:
+    if unlisted := [tensor.name for tensor in signature.inputs if listed and tensor.name not in listed]:
         return f"it lacks the input {unlisted[0]}"
-    for declared, ports in ((config.input, signature.inputs), (config.output, signature.outputs)):
+    for declared, tensors in ((config.input, signature.inputs), (config.output, signature.outputs)):
         for entry in declared:
-            port = next((port for port in ports if port.name == entry.name), None)
-            if port is None:
-                return f"the graph has no {entry.name}, only {', '.join(port.name for port in ports)}"
-            if not _fits(entry, port, is_batched=config.max_batch_size > 0):
-                return f"it has another type or shape than the graph's {port}"
+            tensor = next((tensor for tensor in tensors if tensor.name == entry.name), None)
+            if tensor is None:
+                return f"the graph has no {entry.name}, only {', '.join(tensor.name for tensor in tensors)}"
+            if not _fits(entry, tensor, is_batched=config.max_batch_size > 0):
+                return f"it has another type or shape than the graph's {tensor}"
     return ""
 
 
-def _fits(entry: Any, port: TensorInfo, *, is_batched: bool) -> bool:
-    wanted = [-1] * is_batched + model_dims(entry)
-    dims = _dims(port)
-    is_same_type = entry.data_type in (0, type(entry)(data_type=_data_type(port)).data_type)
+def _fits(entry: Any, tensor: TensorInfo, *, is_batched: bool) -> bool:
+    wanted = [-1, *model_dims(entry)] if is_batched else model_dims(entry)
+    dims = _dims(tensor)
+    is_same_type = entry.data_type in (0, type(entry)(data_type=_data_type(tensor)).data_type)
     return is_same_type and len(dims) == len(wanted) and all(a in (-1, b) for a, b in zip(dims, wanted, strict=True))
 
 
-def _has_rows(port: TensorInfo) -> bool:
-    return _dims(port)[:1] == [-1]
+def _has_rows(tensor: TensorInfo) -> bool:
+    return _dims(tensor)[:1] == [-1]
 
 
-def _dims(port: TensorInfo) -> list[int]:
-    return [size if isinstance(size, int) else -1 for size in port.shape or ()]
+def _dims(tensor: TensorInfo) -> list[int]:
+    return [size if isinstance(size, int) else -1 for size in tensor.shape or ()]
 
 
-def _data_type(port: TensorInfo) -> str:
-    return f"TYPE_{port.type.upper().replace('FLOAT', 'FP')}"
+def _data_type(tensor: TensorInfo) -> str:
+    return f"TYPE_{tensor.type.upper().replace('FLOAT', 'FP')}"

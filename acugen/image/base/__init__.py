@@ -1,1 +1,1 @@
-"""The base of an image: finding or making it, and reading what it holds."""
+"""The base of an image: found in an engine, an archive or a registry, or made with apt."""

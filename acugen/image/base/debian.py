@@ -29,7 +29,7 @@ _UNWANTED = re.compile(
     re.VERBOSE,
 )
 _CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
-_REMEDY = "Give --base an image reference, or an archive of one from `docker save`."
+_RECORDED_FIELDS = ("Package", "Source", "Version", "Architecture")
 
 # What install scripts would have made.
 _SKELETON: Files = {
@@ -42,10 +42,8 @@ _SKELETON: Files = {
     "/usr/lib/ssl/cert.pem": Symlink(_CERTIFICATES),
 }
 
-_APT_REMEDY = "Check the names in system_packages, and that `apt-get update` works on this machine."
-_RECORDED_FIELDS = ("Package", "Source", "Version", "Architecture")
 # Paths are relative to the working folder, which spares us quoting them in apt's syntax.
-_CONFIGURATION = """
+_APT_CONFIGURATION = """
 #clear APT::Update;
 Acquire::Languages "none";
 Acquire::IndexTargets::deb::DEP-11::DefaultEnabled "false";
@@ -58,13 +56,16 @@ Dir::State::lists "./lists";
 Dir::State::status "./status";
 """
 
+_BASE_REMEDY = "Give --base an image reference, or an archive of one from `docker save`."
+_APT_REMEDY = "Check the names in system_packages, and that `apt-get update` works on this machine."
+
 
 def debian_base(plan: Plan, locked: Mapping[str, str], cache: Cache, progress: Progress) -> oci.Image:
     """Assembles the base, with the plan's system packages in it, at the `locked` versions where it can."""
     if not has_apt():
         raise BuildError(
             "the `debian` base is made with apt, so only on Debian, Ubuntu and their kin, and this machine has no apt",
-            _REMEDY,
+            _BASE_REMEDY,
         )
     release = platform.freedesktop_os_release()
 
@@ -92,32 +93,74 @@ def debian_base(plan: Plan, locked: Mapping[str, str], cache: Cache, progress: P
     return cache.image([*inputs, versions], lambda: image)
 
 
-def _image_of(layer: oci.Layer, plan: Plan) -> oci.Image:
-    config = {
-        "os": "linux",
-        "architecture": plan.platform.architecture,
-        "config": {"Env": [f"PATH={DEFAULT_PATH}", "LANG=C.UTF-8"]},
-        "rootfs": {"type": "layers", "diff_ids": [layer.diff_id]},
-        "history": [{"created_by": "acugen: debian base"}],
-    }
-    return oci.Image(config, (layer,))
+def has_apt() -> bool:
+    return all(map(shutil.which, ("apt-get", "apt-cache", "dpkg-deb")))
+
+
+class _Apt:
+    """An apt with fresh package lists, on a system where nothing is installed yet."""
+
+    def __init__(self, folder: Path, architecture: str, preferred: Mapping[str, str]) -> None:
+        """Packages get their `preferred` versions, for as long as the mirrors have those."""
+        self._folder = folder
+        self._archives = folder / "archives"
+        self._options = [
+            "--config-file=apt.conf",
+            f"--option=APT::Architecture={architecture}",
+            f"--option=APT::Architectures={architecture}",
+        ]
+        (folder / "lists" / "partial").mkdir(parents=True)
+        (self._archives / "partial").mkdir(parents=True)
+        (folder / "status").touch()
+        pins = (f"Package: {name}\nPin: version {version}\nPin-Priority: 1001\n" for name, version in preferred.items())
+        (folder / "preferences").write_text("\n".join(pins), encoding="utf-8")
+        (folder / "apt.conf").write_text(_APT_CONFIGURATION, encoding="ascii")
+        # One broken source among several fails the update, yet may have nothing that we need.
+        update = programs.attempt(["apt-get", *self._options, "update"], folder=folder)
+        self.complaints = update.stderr
+
+    def python_minors(self) -> list[int]:
+        """Each N for which the mirrors have a Python 3.N."""
+        names = self._run("apt-cache", "pkgnames", "python3.")
+        return [int(minor) for minor in re.findall(r"^python3\.(\d+)-minimal$", names, re.MULTILINE)]
+
+    def download(self, *, with_dependencies: Sequence[str], alone: Sequence[str]) -> list[Path]:
+        self._run("apt-get", "install", "--yes", "--download-only", "--no-install-recommends", *with_dependencies)
+        self._run("apt-get", "download", *alone)
+        return sorted([*self._archives.glob("*.deb"), *self._folder.glob("*.deb")])
+
+    def _run(self, program: str, *arguments: str) -> str:
+        return programs.run(
+            [program, *self._options, *arguments],
+            folder=self._folder,
+            problem="apt could not fetch the packages of the base",
+            remedy=_APT_REMEDY,
+        )
 
 
 def _fetch(plan: Plan, locked: Mapping[str, str], work: Path, root: Path) -> tuple[str, str]:
     """Unpacks all packages into `root`. Returns their Python's version (ours, if it is there) and dpkg's database."""
-    mirrors = Apt(work, plan.platform.architecture, locked)
-    minors = [minor for minor in mirrors.python_minors() if minor >= OLDEST_MINOR]
+    apt = _Apt(work, plan.platform.architecture, locked)
+    minors = [minor for minor in apt.python_minors() if minor >= OLDEST_MINOR]
     if not minors:
         raise BuildError(
             f"this machine's apt mirrors offer no Python 3.{OLDEST_MINOR} or later for {plan.platform}\n"
-            f"{programs.quoted(mirrors.complaints)}".strip(),
-            _REMEDY,
+            f"{programs.quoted(apt.complaints)}".strip(),
+            _BASE_REMEDY,
         )
     version = f"3.{sys.version_info.minor if sys.version_info.minor in minors else max(minors)}"
     wanted = [f"python{version}-minimal", f"libpython{version}-stdlib", "libstdc++6", *plan.system_packages]
-    packages = mirrors.download(with_dependencies=wanted, alone=_DATA_PACKAGES)
+    packages = apt.download(with_dependencies=wanted, alone=_DATA_PACKAGES)
     entries = {_unpack(package, root) for package in packages}
     return version, "\n".join(sorted(entries))
+
+
+def _unpack(package: Path, root: Path) -> str:
+    """Extracts a package's files, and returns its entry for dpkg's database. Its install scripts do not run."""
+    problem = f"{package.name} cannot be unpacked"
+    programs.run(["dpkg-deb", "--extract", package, root], problem=problem)
+    fields = programs.run(["dpkg-deb", "--field", package, *_RECORDED_FIELDS], problem=problem)
+    return f"{fields}Status: install ok installed\n"
 
 
 def _tidy(files: Files) -> Files:
@@ -147,54 +190,12 @@ def _certificate_bundle(root: Path) -> bytes:
     return b"".join(certificate.read_bytes().rstrip() + b"\n" for certificate in certificates)
 
 
-def has_apt() -> bool:
-    return all(map(shutil.which, ("apt-get", "apt-cache", "dpkg-deb")))
-
-
-class Apt:
-    """An apt with fresh package lists, on a system where nothing is installed yet."""
-
-    def __init__(self, folder: Path, architecture: str, preferred: Mapping[str, str]) -> None:
-        """Packages get their `preferred` versions, for as long as the mirrors have those."""
-        self._folder = folder
-        self._archives = folder / "archives"
-        self._options = [
-            "--config-file=apt.conf",
-            f"--option=APT::Architecture={architecture}",
-            f"--option=APT::Architectures={architecture}",
-        ]
-        (folder / "lists" / "partial").mkdir(parents=True)
-        (self._archives / "partial").mkdir(parents=True)
-        (folder / "status").touch()
-        pins = (f"Package: {name}\nPin: version {version}\nPin-Priority: 1001\n" for name, version in preferred.items())
-        (folder / "preferences").write_text("\n".join(pins), encoding="utf-8")
-        (folder / "apt.conf").write_text(_CONFIGURATION, encoding="ascii")
-        # One broken source among several fails the update, yet may have nothing that we need.
-        update = programs.attempt(["apt-get", *self._options, "update"], folder=folder)
-        self.complaints = update.stderr
-
-    def python_minors(self) -> list[int]:
-        """Each N for which the mirrors have a Python 3.N."""
-        names = self._run("apt-cache", "pkgnames", "python3.")
-        return [int(minor) for minor in re.findall(r"^python3\.(\d+)-minimal$", names, re.MULTILINE)]
-
-    def download(self, *, with_dependencies: Sequence[str], alone: Sequence[str]) -> list[Path]:
-        self._run("apt-get", "install", "--yes", "--download-only", "--no-install-recommends", *with_dependencies)
-        self._run("apt-get", "download", *alone)
-        return sorted([*self._archives.glob("*.deb"), *self._folder.glob("*.deb")])
-
-    def _run(self, program: str, *arguments: str) -> str:
-        return programs.run(
-            [program, *self._options, *arguments],
-            folder=self._folder,
-            problem="apt could not fetch the packages of the base",
-            remedy=_APT_REMEDY,
-        )
-
-
-def _unpack(package: Path, root: Path) -> str:
-    """Extracts a package's files, and returns its entry for dpkg's database. Its install scripts do not run."""
-    problem = f"{package.name} cannot be unpacked"
-    programs.run(["dpkg-deb", "--extract", package, root], problem=problem)
-    fields = programs.run(["dpkg-deb", "--field", package, *_RECORDED_FIELDS], problem=problem)
-    return f"{fields}Status: install ok installed\n"
+def _image_of(layer: oci.Layer, plan: Plan) -> oci.Image:
+    config = {
+        "os": "linux",
+        "architecture": plan.platform.architecture,
+        "config": {"Env": [f"PATH={DEFAULT_PATH}", "LANG=C.UTF-8"]},
+        "rootfs": {"type": "layers", "diff_ids": [layer.diff_id]},
+        "history": [{"created_by": "acugen: debian base"}],
+    }
+    return oci.Image(config, (layer,))

@@ -9,7 +9,6 @@ from acugen.errors import BuildError
 from acugen.image import names, oci
 from acugen.image.archive import read_archive, write_archive
 from acugen.image.base import debian
-from acugen.image.base.debian import debian_base
 from acugen.image.cache import Cache
 from acugen.image.contents import Interpreter, debian_versions, find_interpreter
 from acugen.image.dockerfile import BASE_ARGUMENT, SYSTEM_STAGE, dockerfile
@@ -51,7 +50,7 @@ class BaseResolver:
     def _named(self, name: str) -> Base:
         locked = self.plan.locked.base if self.plan.locked.base.name == name else BasePin(name)
         if name == names.DEBIAN:
-            image = debian_base(self.plan, locked.packages, self.cache, self.progress)
+            image = debian.debian_base(self.plan, locked.packages, self.cache, self.progress)
             pin = BasePin(name, packages=debian_versions(image, self.cache))
         else:
             image, pin = self._local(locked) or self._pulled(locked)

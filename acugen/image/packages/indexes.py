@@ -35,9 +35,8 @@ def uv_settings() -> tuple[list[str], dict[str, str]]:
         # As pip does. uv's own way stops at the first index that knows a name, even if it lacks the version.
         variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"
     no_index = configparser.RawConfigParser.BOOLEAN_STATES.get(pip.get("no-index", "").lower())
-    return ["--no-index"] if no_index else [], {
-        name: text for name, text in variables.items() if name not in os.environ
-    }
+    options = ["--no-index"] if no_index else []
+    return options, {name: text for name, text in variables.items() if name not in os.environ}
 
 
 def _pip_settings() -> dict[str, str]:

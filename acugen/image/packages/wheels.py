@@ -37,9 +37,8 @@ class Wheels:
     def settings(self) -> object:
         """All that decides which wheels a requirement leads to."""
         variables = (self._variables | os.environ).items()
-        return self._options, {
-            name: text for name, text in variables if _UV_VARIABLES_THAT_CHOOSE_WHEELS.fullmatch(name)
-        }
+        deciding = {name: text for name, text in variables if _UV_VARIABLES_THAT_CHOOSE_WHEELS.fullmatch(name)}
+        return self._options, deciding
 
     def resolve(self, requirements: Sequence[str], preferred: Sequence[str], scratch: Path, fresh: bool) -> list[str]:
         """A line for each package needed. It keeps its `preferred` version where the requirements allow."""

@@ -54,7 +54,7 @@ class RegistryClient(contextlib.ExitStack):
         self._session = self.enter_context(requests.Session())
         self._session.auth = lambda request: request  # Or an entry in .netrc would replace our header.
         for scheme in ("http://", "https://"):
-            self._session.mount(scheme, _Impatient())
+            self._session.mount(scheme, _TimeoutAdapter())
         self._url = f"{_reach(host, self._session)}{name.api_prefix}/"
         self._session.hooks["response"].append(_raise_if_passing)
 
@@ -128,18 +128,25 @@ def cause(error: Exception) -> str:
             return "the answer is not a registry's"
 
 
-def _explanation(response: requests.Response) -> str:
-    try:
-        return f" ({response.json()['errors'][0]['message']})"
-    except (*FAILURES, TypeError):
-        return ""
-
-
 class _Busy(requests.HTTPError):
     @property
     def retry_after(self) -> int:
         seconds = self.response.headers.get("Retry-After", "") if self.response is not None else ""
         return int(seconds) if seconds.isdecimal() else 0
+
+
+class _TimeoutAdapter(requests.adapters.HTTPAdapter):
+    """Puts a time limit on every request, those that oras makes too."""
+
+    def send(self, request: requests.PreparedRequest, *args: Any, **kwargs: Any) -> requests.Response:
+        return super().send(request, *args, **{**kwargs, "timeout": _SILENCE_SECONDS})
+
+
+def _explanation(response: requests.Response) -> str:
+    try:
+        return f" ({response.json()['errors'][0]['message']})"
+    except (*FAILURES, TypeError):
+        return ""
 
 
 def _raise_if_passing(response: requests.Response, **_: object) -> None:
@@ -157,7 +164,7 @@ def _reach(host: str, session: requests.Session) -> str:
     """The address at which a registry answers. Like Docker, we allow plain HTTP only on this machine."""
     outcome: Future[str] = Future()
 
-    def knock() -> None:
+    def connect() -> None:
         for scheme in ("https", "http") if _LOOPBACK.fullmatch(host) else ("https",):
             try:
                 session.get(address := f"{scheme}://{host}/v2/")
@@ -167,12 +174,5 @@ def _reach(host: str, session: requests.Session) -> str:
         return outcome.set_exception(failure)
 
     # In a thread that can be abandoned: a socket's time limit spares name look-ups, and starts anew for each address.
-    threading.Thread(target=knock, daemon=True).start()
+    threading.Thread(target=connect, daemon=True).start()
     return outcome.result(_FIRST_ANSWER_SECONDS)
-
-
-class _Impatient(requests.adapters.HTTPAdapter):
-    """Puts a time limit on every request, those that oras makes too."""
-
-    def send(self, request: requests.PreparedRequest, *args: Any, **kwargs: Any) -> requests.Response:
-        return super().send(request, *args, **{**kwargs, "timeout": _SILENCE_SECONDS})

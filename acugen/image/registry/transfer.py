@@ -11,6 +11,7 @@ from urllib.parse import urlencode, urljoin
 
 import requests
 
+from acugen.common.files import CHUNK
 from acugen.common.progress import Progress, megabytes
 from acugen.errors import BuildError
 from acugen.image import oci
@@ -27,7 +28,6 @@ _ACCEPTED = (
     "application/vnd.docker.distribution.manifest.v2+json",
 )
 _BINARY = {"Content-Type": "application/octet-stream"}
-_CHUNK = 1 << 20
 
 
 class PullError(BuildError):
@@ -36,24 +36,24 @@ class PullError(BuildError):
 
 def current_digest(reference: str) -> str:
     """What a tag stands for now, on all platforms."""
-    with _pulling(reference) as repository:
-        return oci.digest_of(_manifest(repository, repository.version))
+    with _pulling(reference) as client:
+        return oci.digest_of(_manifest(client, client.version))
 
 
 def pull(reference: str, platform: Platform, cache: Cache) -> oci.Image:
     """Takes one platform's image into the cache."""
-    with _pulling(reference) as repository:
+    with _pulling(reference) as client:
 
         def document(version: str) -> oci.Json:
-            return dict(json.loads(_manifest(repository, version)))
+            return dict(json.loads(_manifest(client, version)))
 
         def layer(digest: str) -> oci.Layer:
-            with _downloaded(repository, digest, cache) as blob:
+            with _downloaded(client, digest, cache) as blob:
                 return copy_layer(blob, cache)
 
-        manifest = oci.manifest_for(platform, document(repository.version), document)
+        manifest = oci.manifest_for(platform, document(client.version), document)
         oci.refuse_zstd(manifest)
-        with _downloaded(repository, manifest["config"]["digest"], cache) as blob:
+        with _downloaded(client, manifest["config"]["digest"], cache) as blob:
             config = json.load(blob)
         # One by one, so that other bases, and a pull that was cut short, need not fetch them again.
         digests = [entry["digest"] for entry in manifest["layers"]]
@@ -65,16 +65,16 @@ def push(
 ) -> list[oci.Layer]:
     """Returns the layers that the registry lacked. The manifest goes last, so the tag never names half an image."""
     try:
-        with RegistryClient(reference, login) as repository:
-            lacking = [layer for layer in dict.fromkeys(image.layers) if not _has(repository, layer.digest)]
+        with RegistryClient(reference, login) as client:
+            lacking = [layer for layer in dict.fromkeys(image.layers) if not _has(client, layer.digest)]
             for number, layer in enumerate(lacking, 1):
                 doing = f"Sending layer {number} of {len(lacking)}, {megabytes(layer.size)}"
                 with progress.step(doing), cache.path(layer.digest).open("rb") as blob:
-                    retrying(partial(_upload, repository, layer.digest, blob))
-            if not _has(repository, image.id):
-                retrying(partial(_upload, repository, image.id, io.BytesIO(oci.encode(image.config))))
-            path, manifest = f"manifests/{repository.version}", io.BytesIO(oci.encode(image.manifest))
-            retrying(lambda: repository.request("PUT", path, {"Content-Type": oci.MANIFEST}, manifest))
+                    retrying(partial(_upload, client, layer.digest, blob))
+            if not _has(client, image.id):
+                retrying(partial(_upload, client, image.id, io.BytesIO(oci.encode(image.config))))
+            path, manifest = f"manifests/{client.version}", io.BytesIO(oci.encode(image.manifest))
+            retrying(lambda: client.request("PUT", path, {"Content-Type": oci.MANIFEST}, manifest))
     except FAILURES as error:
         raise BuildError(
             f"{reference} cannot be pushed: {cause(error)}",
@@ -86,8 +86,8 @@ def push(
 @contextlib.contextmanager
 def _pulling(reference: str) -> Iterator[RegistryClient]:
     try:
-        with RegistryClient(reference) as repository:
-            yield repository
+        with RegistryClient(reference) as client:
+            yield client
     except FAILURES as error:
         raise PullError(
             f"{reference} cannot be pulled: {cause(error)}",
@@ -96,22 +96,22 @@ def _pulling(reference: str) -> Iterator[RegistryClient]:
         ) from error
 
 
-def _manifest(repository: RegistryClient, version: str) -> bytes:
+def _manifest(client: RegistryClient, version: str) -> bytes:
     accept = {"Accept": ", ".join(_ACCEPTED)}
-    content = retrying(lambda: repository.request("GET", f"manifests/{version}", accept).content)
+    content = retrying(lambda: client.request("GET", f"manifests/{version}", accept).content)
     if ":" in version:
         oci.check_digest(version, oci.digest_of(content))
     return content
 
 
 @contextlib.contextmanager
-def _downloaded(repository: RegistryClient, digest: str, cache: Cache) -> Iterator[IO[bytes]]:
+def _downloaded(client: RegistryClient, digest: str, cache: Cache) -> Iterator[IO[bytes]]:
     with cache.scratch() as scratch:
         path = scratch / "download"
 
         def download() -> None:
-            with repository.request("GET", f"blobs/{digest}") as response, path.open("wb") as file:
-                file.writelines(response.iter_content(_CHUNK))
+            with client.request("GET", f"blobs/{digest}") as response, path.open("wb") as file:
+                file.writelines(response.iter_content(CHUNK))
 
         retrying(download)
         oci.check_digest(digest, oci.digest_of_file(path))
@@ -119,9 +119,9 @@ def _downloaded(repository: RegistryClient, digest: str, cache: Cache) -> Iterat
             yield blob
 
 
-def _has(repository: RegistryClient, digest: str) -> bool:
+def _has(client: RegistryClient, digest: str) -> bool:
     try:
-        retrying(lambda: repository.request("HEAD", f"blobs/{digest}"))
+        retrying(lambda: client.request("HEAD", f"blobs/{digest}"))
     except requests.HTTPError as error:
         if error.response is not None and error.response.status_code == HTTPStatus.NOT_FOUND:
             return False
@@ -129,11 +129,11 @@ def _has(repository: RegistryClient, digest: str) -> bool:
     return True
 
 
-def _upload(repository: RegistryClient, digest: str, blob: IO[bytes]) -> None:
+def _upload(client: RegistryClient, digest: str, blob: IO[bytes]) -> None:
     """In the three steps that Docker takes, which every registry therefore knows."""
-    opened = repository.request("POST", "blobs/uploads/")
-    filled = _location(repository.request("PATCH", _location(opened), _BINARY, blob))
-    repository.request("PUT", f"{filled}{'&' if '?' in filled else '?'}{urlencode({'digest': digest})}", _BINARY)
+    opened = client.request("POST", "blobs/uploads/")
+    filled = _location(client.request("PATCH", _location(opened), _BINARY, blob))
+    client.request("PUT", f"{filled}{'&' if '?' in filled else '?'}{urlencode({'digest': digest})}", _BINARY)
 
 
 def _location(response: requests.Response) -> str:
