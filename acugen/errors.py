@@ -23,6 +23,10 @@ class ModelError(Diagnostic):
     """The model cannot be loaded, or cannot be served as it is written."""
 
 
+class GpuMemoryError(ModelError):
+    """The GPU has less memory free than the model asks for. Another GPU may do, or this one later."""
+
+
 class BuildError(Diagnostic):
     """The service or its image cannot be made."""
 

@@ -28,3 +28,7 @@ class ModelFailure(ServerError):
         super().__init__(f"{summary}\n{output}".strip())
         self.summary = summary
         self.output = output
+
+
+class GpuTooFull(ModelFailure):
+    """A model did not start, since its GPU has too little memory free."""

@@ -13,49 +13,44 @@ from pathlib import Path
 import httpx
 import psutil
 
+from acugen.hub import legacy_log, processes
 from acugen.hub.cache import VersionCache
-from acugen.hub.errors import ModelFailure
-from acugen.hub.processes import ChildProcess
+from acugen.hub.errors import GpuTooFull, ModelFailure
 from acugen.hub.settings import HubSettings
 from acugen.hub.store import Version
 from acugen.inference.gpu.cuda import visible_gpus
 from acugen.serve.access import KEYS_VARIABLE
+from acugen.serve.events import GPU_MEMORY, ServerFailed, ServerReady, WorkerEnded
 from acugen.serve.logs import log
 from acugen.serve.settings import variable_name
 from acugen.wire.errors import BadInput, Unavailable
 
-_READY = r"Ready at http://127\.0\.0\.1:(\d+) and grpc"
-_WORKER_ENDED = r".*\berror: worker \d+ (.+)"
 _START_SECONDS = 600
 _NOTICE_SECONDS = 2
 
 # A server takes its other settings from the hub's environment. An empty value leaves the default.
 _FIXED = {"host": "127.0.0.1", "port": "0", "grpc_port": "0", "debug": "true", "log_format": "text"}
-
-_GPU_TOO_FULL = "and --min-gpu-memory is"
-
 _FIXED |= dict.fromkeys(("reload", "tls_cert", "tls_key", "api_keys_file", "cors", "drain_delay", "metrics_port"), "")
 _SWITCHED_ON = ("PYTHONFAULTHANDLER", "PYTHONUNBUFFERED", "PYTHONUTF8")
 _WITHHELD = ("ACUGEN_TOKEN", "PYTHONHOME", "PYTHONPATH", "PYTHONSAFEPATH", "VIRTUAL_ENV")
 
 
 class ModelServer:
-    def __init__(self, label: str, python: Path, service: Path, settings: Mapping[str, str], gpu: str = "") -> None:
-        """Returns once it is ready."""
-        self._label, self._key = label, secrets.token_hex(24)
+    """A version's running server. Making one waits until it is ready."""
+
+    def __init__(
+        self, version: Version, python: Path, service: Path, settings: Mapping[str, str], gpu: str = ""
+    ) -> None:
+        self._label, self._key = str(version), secrets.token_hex(24)
         environment = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
         environment |= {variable_name(name): value for name, value in {**settings, **_FIXED}.items()}
         environment |= {KEYS_VARIABLE: self._key, **dict.fromkeys(_SWITCHED_ON, "1")}
         environment["PATH"] = os.pathsep.join([str(python.parent), *os.get_exec_path()])
         if gpu:
             environment["CUDA_VISIBLE_DEVICES"] = gpu
-        self._process = ChildProcess(label, [python, service / "server.py"], environment)
-        if not (ready := self._process.wait_for(_READY, _START_SECONDS)):
-            problem = "cannot start" if self._process.has_ended else f"was not ready after {_START_SECONDS} s"
-            output = self._process.output()
-            self._process.stop()
-            raise ModelFailure(f"{label} {problem}", output)
-        self._url = httpx.URL(f"http://127.0.0.1:{ready[1]}")
+        event_in = legacy_log.event_in if legacy_log.speaks_only_through_log(version.manifest) else None
+        self._process = processes.start_server(self._label, [python, service / "server.py"], environment, event_in)
+        self._url = httpx.URL(self._await_url())
         # Not a client, which would keep cookies and heed proxies. There is no TLS, so no certificates are loaded.
         self._transport = httpx.HTTPTransport(verify=False, limits=httpx.Limits(max_connections=None))
 
@@ -85,13 +80,22 @@ class ModelServer:
 
     def crash(self, after_line: int) -> ModelFailure:
         """Why a call got no whole answer. The supervisor takes a moment to say."""
-        ending = self._process.wait_for(_WORKER_ENDED, _NOTICE_SECONDS)
-        how = f"its process {ending[1].strip()}" if ending else "its server went away"
+        ending = self._process.wait_for(WorkerEnded, _NOTICE_SECONDS, after_line)
+        how = f"its process {ending.how}" if ending else "its server went away"
         return ModelFailure(f"{self._label} gave no answer: {how}", self._process.output(after_line))
 
     def stop(self) -> None:
         self._transport.close()
         self._process.stop()
+
+    def _await_url(self) -> str:
+        if ready := self._process.wait_for(ServerReady, _START_SECONDS):
+            return ready.http
+        problem = "cannot start" if self._process.has_ended else f"was not ready after {_START_SECONDS} s"
+        failure, output = self._process.wait_for(ServerFailed, 0), self._process.output()
+        self._process.stop()
+        kind = GpuTooFull if failure and failure.cause == GPU_MEMORY else ModelFailure
+        raise kind(f"{self._label} {problem}", output)
 
 
 @dataclass(eq=False)
@@ -199,15 +203,13 @@ class Fleet:
         python, service = self._workshop.python(version), self._workshop.service(version)
         settings = {"max_body": str(serving.max_body), "timeout": f"{serving.timeout:f}"}
         if not manifest.gpu_device:
-            return ModelServer(str(version), python, service, settings)
+            return ModelServer(version, python, service, settings)
         settings |= {"device": manifest.gpu_device, "min_gpu_memory": str(manifest.min_gpu_memory)}
         while True:
             for gpu in visible_gpus() or [""]:
                 try:
-                    return ModelServer(str(version), python, service, settings, gpu)
-                except ModelFailure as failure:
-                    if _GPU_TOO_FULL not in failure.output:
-                        raise
+                    return ModelServer(version, python, service, settings, gpu)
+                except GpuTooFull as failure:
                     refusal = failure
             if not self._evict(lambda each: bool(each.version.manifest.gpu_device), f"{version} needs its GPU memory"):
                 raise refusal

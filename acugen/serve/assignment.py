@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from acugen.errors import Diagnostic
+from acugen.errors import Diagnostic, GpuMemoryError
 from acugen.serve.settings import Settings
 
 Artifacts = Callable[[Any], dict[str, bytes]]  # given the contract
@@ -92,8 +92,11 @@ class StartupReport:
         self.memory = SharedMemory(16 * self._LONGEST_TEXT)
 
     def write(self, outcome: str | Diagnostic) -> None:
-        texts = [text[: self._LONGEST_TEXT] for text in ([outcome] if isinstance(outcome, str) else outcome.args)]
-        pickled = pickle.dumps(texts[0] if isinstance(outcome, str) else Diagnostic(*texts))
+        if isinstance(outcome, str):
+            pickled = pickle.dumps(outcome[: self._LONGEST_TEXT])
+        else:  # never in its own class, whose module the supervisor would have to import
+            kind = GpuMemoryError if isinstance(outcome, GpuMemoryError) else Diagnostic
+            pickled = pickle.dumps(kind(*(text[: self._LONGEST_TEXT] for text in outcome.args)))
         self.memory.bytes[1 : 1 + len(pickled)] = pickled
         self.memory.bytes[0] = 1  # last, so that nobody reads half
 

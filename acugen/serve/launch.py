@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from acugen.common.kinds import locate
-from acugen.errors import Diagnostic, ModelError
+from acugen.errors import Diagnostic, GpuMemoryError, ModelError
 from acugen.inference.gpu.cuda import default_workers
-from acugen.serve import logs, options, ports
+from acugen.serve import events, logs, options, ports
 from acugen.serve.access import take_keys
 from acugen.serve.artifacts import StoredArtifacts
 from acugen.serve.assignment import Artifacts, Assignment, shared_floats
@@ -43,11 +43,14 @@ def serve_repository(arguments: list[str], default: Path = Path("/models")) -> i
 
 
 def _reporting(run: Callable[[], None]) -> int:
+    events.open_channel()
     logs.configure("text")
     try:
         run()
     except Diagnostic as error:
         logs.log.error("%s", error)
+        cause = events.GPU_MEMORY if isinstance(error, GpuMemoryError) else events.OTHER_CAUSE
+        events.report(events.ServerFailed(cause, str(error)))
         return 2 if isinstance(error, BadSetting) else 1
     return 0
 

@@ -5,13 +5,14 @@ import hashlib
 import json
 import socket
 import sqlite3
+import subprocess
 
 import psutil
 import requests
 
 import acugen
 from tests.image.harness import wait_until
-from tests.support import ACUGEN, PATIENCE, Server
+from tests.support import ACUGEN, PATIENCE, Server, program
 
 # With no index in reach, whatever starts has borrowed all its packages from the hub's own Python.
 OFFLINE = {"UV_OFFLINE": "1", "UV_NO_CACHE": "1"}
@@ -66,6 +67,34 @@ def pid() -> int:
 def crash() -> None:
     os.abort()
 '''
+# The top of a model that prints all that a supervisor would say.
+MISLEADING = """
+print("Ready at http://127.0.0.1:1 and grpc://127.0.0.1:1")
+print('{"event": "ready", "http": "http://127.0.0.1:1", "grpc": "grpc://127.0.0.1:1"}')
+print("error: worker 1 is only pretending")
+print("error: the GPU has 1 MiB free, and --min-gpu-memory is 2 MiB")
+print('{"event": "failed", "cause": "gpu_memory", "message": "only pretending"}', flush=True)
+"""
+# Two GPUs: one of 1 GiB, and one of 8 that the first process to ask takes for as long as it lives.
+_DRIVER = """
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+int nvmlInit_v2() { return 0; }
+int nvmlShutdown() { return 0; }
+int nvmlDeviceGetCount_v2(unsigned *count) { *count = 2; return 0; }
+int cuInit() { return 0; }
+int cuDeviceGet() { return 0; }
+int cuDevicePrimaryCtxRetain() { return 0; }
+int cuCtxSetCurrent() { return 0; }
+int cuDeviceGetName(char *name) { strcpy(name, "Pretended GPU"); return 0; }
+int cuMemGetInfo_v2(size_t *free) {
+    int is_large = !strcmp(getenv("CUDA_VISIBLE_DEVICES"), "1");
+    *free = is_large && !flock(open(getenv("LD_LIBRARY_PATH"), O_RDONLY), LOCK_EX | LOCK_NB) ? 8ul << 30 : 1ul << 30;
+    return 0;
+}
+"""
 
 
 class RunningHub(Server):
@@ -132,6 +161,16 @@ class RunningHub(Server):
         self.client.close()
         self.process.kill()
         self.wait_until_gone()
+
+
+def pretended_gpus(folder):
+    """The variables under which a process finds them."""
+    driver = folder / "driver"
+    driver.mkdir()
+    for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
+        command = [program("gcc"), "-shared", "-fPIC", "-xc", "-", "-o", driver / name]
+        subprocess.run(command, input=_DRIVER.encode(), check=True)
+    return {"LD_LIBRARY_PATH": str(driver), "CUDA_VISIBLE_DEVICES": "0,1"}
 
 
 def listing(folder):

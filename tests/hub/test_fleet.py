@@ -1,36 +1,14 @@
 """Starting, stopping and evicting models."""
 
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
 import acugen
-from tests.hub.support import DEMO, OFFLINE, listing, wait_until_all_gone
+from tests.hub.support import DEMO, MISLEADING, OFFLINE, listing, pretended_gpus, wait_until_all_gone
 from tests.image.harness import wait_until
-from tests.support import ARRAYS, PRELUDE, library, program, write_model
-
-# Two GPUs: one of 1 GiB, and one of 8 that the first process to ask takes for as long as it lives.
-DRIVER = """
-#include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/file.h>
-int nvmlInit_v2() { return 0; }
-int nvmlShutdown() { return 0; }
-int nvmlDeviceGetCount_v2(unsigned *count) { *count = 2; return 0; }
-int cuInit() { return 0; }
-int cuDeviceGet() { return 0; }
-int cuDevicePrimaryCtxRetain() { return 0; }
-int cuCtxSetCurrent() { return 0; }
-int cuDeviceGetName(char *name) { strcpy(name, "Pretended GPU"); return 0; }
-int cuMemGetInfo_v2(size_t *free) {
-    int is_large = !strcmp(getenv("CUDA_VISIBLE_DEVICES"), "1");
-    *free = is_large && !flock(open(getenv("LD_LIBRARY_PATH"), O_RDONLY), LOCK_EX | LOCK_NB) ? 8ul << 30 : 1ul << 30;
-    return 0;
-}
-"""
+from tests.support import ARRAYS, PRELUDE, library, write_model
 
 
 def add(hub, model):
@@ -61,6 +39,12 @@ def test_a_crash_touches_no_other_model_and_shows_in_its_record(hub, tmp_path):
     assert other.result() == "released"
     assert add(hub, "crashing") == 3
     assert hub.state("crashing") == "running"
+
+
+def test_what_a_model_prints_is_not_taken_for_its_state(hub):
+    hub.clone("misleading", {"model/demo.py": (DEMO + MISLEADING).encode()})
+    assert add(hub, "misleading") == 3
+    assert hub.client.run("misleading", "crash").error.endswith("its process ended by a signal (Aborted)")
 
 
 def test_a_model_that_was_killed_while_idle_is_started_again(hub):
@@ -154,11 +138,7 @@ def test_the_cap_on_memory_evicts_the_idlest(start_hub):
 
 @pytest.mark.slow
 def test_a_model_gets_a_gpu_with_the_memory_that_it_needs(start_hub, tmp_path):
-    driver = tmp_path / "driver"
-    driver.mkdir()
-    for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
-        subprocess.run([program("gcc"), "-shared", "-fPIC", "-xc", "-", "-o", driver / name], input=DRIVER.encode())
-    hub = start_hub(env=OFFLINE | {"LD_LIBRARY_PATH": str(driver), "CUDA_VISIBLE_DEVICES": "0,1"})
+    hub = start_hub(env=OFFLINE | pretended_gpus(tmp_path))
     for name, gibibytes in {"a": 6, "b": 6, "huge": 16}.items():
         hub.clone(name, min_gpu_memory=gibibytes << 30)
     for name in "ab":
@@ -166,6 +146,19 @@ def test_a_model_gets_a_gpu_with_the_memory_that_it_needs(start_hub, tmp_path):
     hub.wait_for("Stopped a:1: b:1 needs its GPU memory")
     with pytest.raises(acugen.Error, match="8,192 MiB free, and --min-gpu-memory is 16,384 MiB"):
         add(hub, "huge")
+
+
+@pytest.mark.slow
+def test_a_model_that_only_speaks_of_gpu_memory_is_tried_once(start_hub, tmp_path):
+    hub = start_hub(env=OFFLINE | pretended_gpus(tmp_path))
+    source = f"{MISLEADING}\nraise OSError('and --min-gpu-memory is a fine option')"
+    hub.clone("idle", min_gpu_memory=1)
+    hub.clone("misleading", {"model/demo.py": source.encode()}, min_gpu_memory=1)
+    assert add(hub, "idle") == 3
+    assert hub.client.run("misleading", "add", {"x": 1}).error == "misleading:1 cannot start"
+    hub.wait_for("a fine option")
+    assert hub.log.count("misleading:1 | Ready at") == 1
+    assert hub.state("idle") == "running"
 
 
 @pytest.mark.slow

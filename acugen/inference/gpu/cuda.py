@@ -16,16 +16,14 @@ from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 
-from acugen.errors import ModelError
+from acugen.errors import GpuMemoryError, ModelError
 from acugen.inference.placement import Placement
 
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _MANAGEMENT = "nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1"
-
+_TENSORRT = ("libnvinfer.so.10", "libnvonnxparser.so.10")
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 ALLOW_CPU = "To allow the CPU, give --device auto or --device cpu (in an image, ACUGEN_DEVICE=cpu)."
-
-_TENSORRT = ("libnvinfer.so.10", "libnvonnxparser.so.10")
 
 
 class CudaError(Exception):
@@ -121,7 +119,7 @@ def claim_gpu(placement: Placement) -> Gpu:
     if gpu.free_memory < placement.min_gpu_memory:
         free, wanted = gpu.free_memory >> 20, placement.min_gpu_memory >> 20
         problem = f"the {gpu.name} has {free:,} MiB free, and --min-gpu-memory is {wanted:,} MiB"
-        raise ModelError(problem, "Stop what else uses it, or choose a larger GPU.")
+        raise GpuMemoryError(problem, "Stop what else uses it, or choose a larger GPU.")
     return gpu
 
 

@@ -15,7 +15,7 @@ from acugen.common.kinds import FOREIGN_MARKERS, is_code_or_weights
 from acugen.common.processes import child_command
 from acugen.errors import Diagnostic
 from acugen.runtime.admission import MAX_CONCURRENCY
-from acugen.serve import ports
+from acugen.serve import events, ports
 from acugen.serve.assignment import Assignment, Order, StartupReport, shared_floats
 from acugen.serve.logs import log
 
@@ -34,6 +34,7 @@ class WorkerHandle:
     def __init__(self, assignment: Assignment, number: int, briefing: "RepositoryState | None" = None) -> None:
         self.listing = ""  # of its methods, once it is ready
         self.deadline = math.inf  # once it is told to stop
+        self.how_it_ended = ""  # once it has, with no report of why
         self._report, clocks = StartupReport(), shared_floats(MAX_CONCURRENCY)
         self._clocks = clocks.floats()
         shared = (assignment.buckets, assignment.counters, assignment.statistics, self._report.memory, clocks)
@@ -61,8 +62,12 @@ class WorkerHandle:
         if status is None:
             return None
         self.kill()
-        how = f"exited with status {status}" if status >= 0 else f"ended by a signal ({signal.strsignal(-status)})"
-        return Diagnostic(f"worker {self.process.pid} {how}", "It may have run out of memory." * (status == -9))
+        if status >= 0:
+            self.how_it_ended = f"exited with status {status}"
+        else:
+            self.how_it_ended = f"ended by a signal ({signal.strsignal(-status)})"
+        remedy = "It may have run out of memory." if status == -9 else ""
+        return Diagnostic(f"worker {self.process.pid} {self.how_it_ended}", remedy)
 
     def longest_call(self) -> float:
         now = time.monotonic()
@@ -163,16 +168,23 @@ class Supervisor:
             self.next_start = math.inf
         else:
             raise ending
+        if worker.how_it_ended:
+            events.report(events.WorkerEnded(worker.process.pid, worker.how_it_ended))
 
     def _announce(self) -> None:
         self.has_been_ready = True
         self._dismiss_outdated()
-        settings, secure = self.settings, "s" * bool(self.settings.tls_cert)
-        http, grpc = (ports.authority(settings.host, port) for port in (settings.port, settings.grpc_port))
-        listing = next(iter(self.workers.values())).listing
+        settings, listing = self.settings, next(iter(self.workers.values())).listing
+
+        def url(scheme: str, port: int) -> str:
+            address = ports.authority(settings.host, port)
+            return f"{scheme}s://{address}" if settings.tls_cert else f"{scheme}://{address}"
+
         if settings.metrics_port:
-            listing += f"\nMetrics at http{secure}://{ports.authority(settings.host, settings.metrics_port)}/metrics"
-        log.info("%s\nReady at http%s://%s and grpc%s://%s", listing, secure, http, secure, grpc)
+            listing += f"\nMetrics at {url('http', settings.metrics_port)}/metrics"
+        ready = events.ServerReady(url("http", settings.port), url("grpc", settings.grpc_port))
+        log.info("%s\nReady at %s and %s", listing, ready.http, ready.grpc)
+        events.report(ready)
 
     def _reload(self) -> None:
         log.info("A file changed; loading the model again.")

@@ -9,7 +9,7 @@ from tests.support import forget_client, import_client
 
 # In place of a generated server: one that answers with a page, and tells what it was sent.
 PAGE_SERVER = b"""
-import http.server
+import http.server, json
 
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
@@ -26,7 +26,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.wfile.write(page)
 
 server = http.server.HTTPServer(("127.0.0.1", 0), Handler)
-print(f"Ready at http://127.0.0.1:{server.server_port} and grpc")
+print(json.dumps({"event": "ready", "http": f"http://127.0.0.1:{server.server_port}", "grpc": ""}))
 server.serve_forever()
 """
 
