@@ -27,15 +27,14 @@ from acugen.bench.workload import (
 )
 from acugen.common.text import decode_text
 from acugen.errors import Diagnostic
+from acugen.inference.shapes import Feed
 from acugen.runtime.arguments import NPY, BadArgument, split_pairs, text_or_file
 from acugen.triton.messages import SERVICE, message_class
 from acugen.triton.servable import FREE
-from acugen.triton.tensors import DTYPES, Array, encoded, from_raw, objects, to_raw, width
+from acugen.triton.tensors import CONTRACT_DTYPES, DTYPES, Array, encoded, from_raw, objects, to_raw, width
 from acugen.wire.bodies import parse_json
 from acugen.wire.codecs.base import Mismatch
 from acugen.wire.errors import BadInput
-
-Feed = dict[str, Array]
 
 Data = dict[str, Any]
 Tensors = list[tuple[Data, bytes]]  # each one's name, datatype and shape, and its content
@@ -91,10 +90,8 @@ def _feed(
 
 
 def _made_up(spec: V2Input, inventor: SampleInputs) -> Array:
-    shape = inventor.shape(spec.name, spec.shape)
-    if spec.datatype == "BYTES":
-        return encoded(inventor.array("string", shape))
-    return inventor.array(DTYPES[spec.datatype].name, shape)
+    array = inventor.array(CONTRACT_DTYPES[spec.datatype], inventor.shape(spec.name, spec.shape))
+    return encoded(array) if spec.datatype == "BYTES" else array
 
 
 def _typed(value: str | bytes, spec: V2Input) -> Array:

@@ -15,7 +15,9 @@ from acugen.bench.load.calls import Request, ServerTimes
 from acugen.common.text import decode_text
 from acugen.errors import Diagnostic
 from acugen.inference.placement import Ranges
+from acugen.inference.sample_inputs import random_array
 from acugen.runtime.arguments import BadArgument
+from acugen.wire.bodies import JSON_DECODER
 from acugen.wire.codecs.enums import spelling
 from acugen.wire.nodes import Contract, Enum, Field, ListOf, MapOf, Named, Nullable, Picture, Scalar, Tensor, Type
 
@@ -95,9 +97,9 @@ def read_inputs(path: Path) -> list[dict[str, Any]]:
 
 
 def _values(text: str) -> Iterator[Any]:
-    decoder, end = json.JSONDecoder(parse_constant=str), 0
+    end = 0
     while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-        value, end = decoder.raw_decode(text, start)
+        value, end = JSON_DECODER.raw_decode(text, start)
         yield value
 
 
@@ -121,14 +123,15 @@ class SampleInputs:
 
     def array(self, dtype: str, shape: Sequence[int]) -> NDArray[Any]:
         check_size(shape)
-        if dtype == "string":
-            return self._random.choice(np.array(_WORDS, object), shape)
-        if np.dtype(dtype).kind == "f":
-            return np.asarray(self._random.random(shape, np.float32), dtype)
-        if len(shape) < 2:  # a count, such as top_k
-            return np.ones(shape, dtype)
-        # 0 and 1 are valid as tokens, masks and indices alike. Bytes are pixels.
-        return self._random.integers(0, 256 if dtype == "uint8" else 2, shape).astype(dtype)
+        return random_array(
+            self._random,
+            object if dtype == "string" else dtype,
+            shape,
+            is_count=len(shape) < 2,
+            highest=255 if dtype == "uint8" else 1,  # bytes are pixels
+            words=_WORDS,
+            drawn_as=np.float32,  # half the memory, for a large tensor
+        )
 
     def fields(self, fields: Sequence[Field], contract: Contract, within: tuple[str, ...] = ()) -> dict[str, Any]:
         required = (field for field in fields if field.is_required)

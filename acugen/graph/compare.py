@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acugen.inference.trials import Feed
+from acugen.inference.comparison import largest_difference, largest_value
+from acugen.inference.shapes import Feed
 
 _FEWEST_RUNS, _MOST_RUNS, _SECONDS = 5, 500, 1
 
@@ -39,7 +40,7 @@ class _Tally:
             self._unequal += int(np.sum(expected != actual))
         else:
             self._difference = max(self._difference, largest_difference(expected, actual))
-            self._largest = max(self._largest, float(np.abs(expected[np.isfinite(expected)]).max(initial=0)))
+            self._largest = max(self._largest, largest_value(expected))
             if expected.ndim == 2 and expected.shape[1] > 1:
                 self._rows += len(expected)
                 self._same_rows += int(np.sum(expected.argmax(1) == actual.argmax(1)))
@@ -80,10 +81,3 @@ def _as_array(output: Any) -> NDArray[Any]:
     if output and isinstance(output[0], dict):  # scores by class, from ZipMap
         return np.array([[*row.values()] for row in output])
     return np.concatenate([each.ravel() for each in output or [np.empty(0)]])
-
-
-def largest_difference(expected: NDArray[Any], actual: NDArray[Any]) -> float:
-    """Infinite where just one of the two is not a finite number."""
-    differs = (expected != actual) & ~(np.isnan(expected) & np.isnan(actual))
-    gaps = np.abs(expected[differs].astype(np.float64) - actual[differs].astype(np.float64))
-    return float(np.where(np.isnan(gaps), np.inf, gaps).max(initial=0))

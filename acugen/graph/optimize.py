@@ -19,7 +19,7 @@ from acugen.graph.reading import GraphSignature, TensorInfo, external_file, exte
 from acugen.graph.samples import accepted_feeds, read_samples
 from acugen.inference.onnx_file import count_operators, read_onnx, uses_half_floats, without_weights_as_inputs
 from acugen.inference.prepare import Graph, folded, in_fp16
-from acugen.inference.trials import Feed
+from acugen.inference.shapes import Feed
 
 Step = Literal["lossless", "fp16", "int8"]
 

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from acugen.errors import ModelError
 from acugen.graph.files import require_file
 from acugen.graph.reading import TensorInfo
-from acugen.inference.trials import Feed, made_up
+from acugen.inference.sample_inputs import made_up
+from acugen.inference.shapes import Feed
 
 MAX_SAMPLES = 100_000
 _FREE_SIZES = (32, 224, 8, 256, 1)
@@ -24,7 +25,7 @@ def accepted_feeds(session: Any, count: int) -> list[Feed]:
     """Made-up inputs of the first size that the graph accepts; none if there is no such size."""
     for size in _FREE_SIZES:
         with contextlib.suppress(Exception):  # ONNX Runtime's errors share no other base class
-            feeds = [made_up(session, 1, free_size=size, seed=seed) for seed in range(count)]
+            feeds: list[Feed] = [made_up(session, 1, free_size=size, seed=seed) for seed in range(count)]
             session.run(None, feeds[0])
             return feeds
     return []

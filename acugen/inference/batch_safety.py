@@ -7,8 +7,10 @@ import numpy as np
 
 from acugen.errors import ModelError
 from acugen.inference.batching import join, merge
+from acugen.inference.comparison import agree, tolerance_of
 from acugen.inference.onnx_file import count_operators
-from acugen.inference.trials import Feed, agree, inputs_of, made_up, tolerance_of
+from acugen.inference.sample_inputs import made_up
+from acugen.inference.shapes import Feed, inputs_of
 
 # These scale a tensor by its extremes. On ordinary inputs the effect can be too small for a trial to show.
 _SCALED_BY_THE_BATCH = (

@@ -8,17 +8,15 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from acugen.inference.handover import pause
-from acugen.inference.shapes import GraphInput
-from acugen.inference.trials import inputs_of
+from acugen.inference.shapes import Feed, GraphInput, inputs_of
 
-Feed = Mapping[str, Any]
 RunMerged = Callable[[Sequence[str] | None, Sequence[Feed], int], list[Any]]
 """Given the outputs wanted, feeds that differ only in their rows, and how many rows those come to."""
 _let_others_run = getattr(os, "sched_yield", partial(time.sleep, 0))

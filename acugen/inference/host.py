@@ -36,7 +36,7 @@ def settle() -> None:
     for session, (name, asked) in list(process.own_sessions.items()):
         process.admit(name, session, asked)  # again, since `set_providers` may have moved it
         if session.get_providers()[0] != CPU and not _captures_graphs(session):
-            from acugen.inference.trials import warm_up
+            from acugen.inference.sample_inputs import warm_up
 
             warm_up(name, session, process.device)
     process.settled = True

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from acugen.inference.shapes import GraphInput
+from acugen.wire.media import varint
 
 _VARINT, _DELIMITED = 0, 2
 _FIXED_WIDTHS = {1: 8, 5: 4}
@@ -107,13 +108,7 @@ def opened(source: Path | bytes) -> Iterator[_RawMessage]:
 
 def _header(field: int, length: int) -> bytes:
     """What goes before a message of that length, to make it that field."""
-    encoded = bytearray()
-    for value in (field * 8 + _DELIMITED, length):
-        while value >= 0x80:
-            encoded.append(value & 0x7F | 0x80)
-            value >>= 7
-        encoded.append(value)
-    return bytes(encoded)
+    return varint(field * 8 + _DELIMITED) + varint(length)
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,15 @@ from typing import Any, Literal
 
 from acugen.errors import ModelError
 from acugen.inference.batch_safety import batch_hazard, batch_refusal
-from acugen.inference.batching import Batcher, Feed, PlainRunner, RunMerged, padded_sizes
+from acugen.inference.batching import Batcher, PlainRunner, RunMerged, padded_sizes
 from acugen.inference.device import CPU, CUDA, CUDA_OPTIONS, Device, SessionRequest, process
 from acugen.inference.gpu.runner import CudaGraphRunner, CudaMemory, Memory, NotCapturable
 from acugen.inference.gpu.tensorrt import TensorRtEngine
 from acugen.inference.onnx_file import FP16_SUFFIX, GraphNotes, count_operators
 from acugen.inference.placement import MAX_BATCH, MAX_WAIT, Placement
 from acugen.inference.prepare import ON_CPU, Graph, in_fp16, open_session, with_constant_weights
-from acugen.inference.trials import inputs_of, warm_up
+from acugen.inference.sample_inputs import warm_up
+from acugen.inference.shapes import Feed, inputs_of
 
 # A captured graph replays the same kernels on the same shapes, whatever the data.
 DEPENDS_ON_DATA = {"Compress", "If", "Loop", "NonMaxSuppression", "NonZero", "Scan", "Unique"}

@@ -1,10 +1,13 @@
-"""The shapes that a graph will be given, as far as the graph, `batch=` and `--shapes` tell."""
+"""A graph's inputs, and the shapes that they will be given, as far as the graph, `batch=` and `--shapes` tell."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from acugen.errors import ModelError
 from acugen.inference.placement import Ranges, read_shapes
+
+Feed = Mapping[str, Any]
+"""The inputs of one run, by name."""
 
 
 class GraphInput(NamedTuple):
@@ -20,6 +23,15 @@ class GraphInput(NamedTuple):
     def has_rows(self) -> bool:
         """Whether its first axis is free, and so could hold a batch."""
         return bool(self.shape) and not isinstance(self.shape[0], int)
+
+
+def inputs_of(session: Any) -> list[GraphInput]:
+    return [GraphInput(each.name, each.shape) for each in required_inputs(session)]
+
+
+def required_inputs(session: Any) -> list[Any]:
+    """Those that a caller must give, as ONNX Runtime describes them."""
+    return [each for each in session.get_inputs() if not each.type.startswith("optional(")]
 
 
 def input_ranges(inputs: Iterable[GraphInput], shapes: str, batch: int = 0) -> dict[str, Ranges]:

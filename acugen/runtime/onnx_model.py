@@ -10,10 +10,9 @@ from typing import Annotated, Any, TypedDict
 from acugen.errors import ModelError
 from acugen.runtime.model import Model
 from acugen.schema.leaves import Shape
+from acugen.wire import dtypes
 from acugen.wire.errors import BadInput
 from acugen.wire.names import identifier, json_name, python_name
-
-_DTYPES = {"float": "float32", "double": "float64", "string": "str"}
 
 
 class OnnxModel(Model):
@@ -87,7 +86,7 @@ def _annotation(value: Any, shape: Sequence[Any]) -> Any:
         return Annotated[array, Shape(*(size if isinstance(size, int) else None for size in shape))] if shape else array
 
     def element(name: str) -> Any:
-        return np.dtype(_DTYPES.get(name, name)).type
+        return np.dtype(dtypes.numpy_name(name)).type
 
     try:
         return read(value.type, shape)

@@ -8,7 +8,7 @@ from typing import Any
 
 from acugen.errors import ModelError
 from acugen.schema.hints import Hint, Unsupported, peel, show
-from acugen.wire.layout import SCALAR_TYPES
+from acugen.wire import dtypes
 from acugen.wire.nodes import Picture, Scalar, Tensor
 
 PICTURE_MODES = ("RGB", "RGBA", "L")
@@ -86,7 +86,7 @@ def _dtype_name(element: type) -> str:
 
 
 def _supported(name: str, declared: Any) -> str:
-    if name not in SCALAR_TYPES or name == "bytes":
+    if name not in dtypes.IN_CONTRACTS:
         raise Unsupported(
             f"the dtype {show(declared)} cannot be sent",
             "Use bool, int8 to int64, uint8 to uint64, float16 to float64, or strings.",

@@ -12,15 +12,15 @@ from acugen.runtime.invoker import Declined
 from acugen.triton import tensors
 from acugen.triton.infer import NO_SHARED_MEMORY, SHARED_MEMORY, Inference, Output
 from acugen.triton.servable import FREE, Servable
-from acugen.triton.tensors import DTYPES, Array
+from acugen.triton.tensors import CONTRACT_DTYPES, Array
 from acugen.wire import media
+from acugen.wire.bodies import load_json
 from acugen.wire.codecs.base import Mismatch, brief
-from acugen.wire.codecs.tensors import from_lists, to_lists
+from acugen.wire.codecs.tensors import from_lists, pack_strings, to_lists
 from acugen.wire.errors import BadInput, TooLarge, UnsupportedMedia
 from acugen.wire.nodes import Tensor
 
-# Made once: json.loads and json.dumps would make them anew for each call with options.
-_parse = json.JSONDecoder(parse_constant=str).decode
+# Made once: json.dumps would make it anew for each call with options.
 _spell = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 _KINDS = {str: "a string", list: "a list", dict: "an object", int: "a whole number", bool: "true or false"}
 _LONGEST_REMEMBERED = 2048
@@ -54,7 +54,7 @@ def _infer_request(text: bytes, heads_binary: bool) -> InferRequest:
 
 
 def _read(text: bytes) -> InferRequest:
-    request = parse_json(text)
+    request = parse_body(text)
     inputs = list(map(_input, member(request, "inputs", list)))
     is_all_binary = member(_parameters(request), "binary_data_output", bool, False)
     outputs = {member(each, "name", str): _parameters(each) for each in member(request, "outputs", list, ())}
@@ -79,9 +79,9 @@ def _parameters(holder: Any) -> Any:
     return member(holder, "parameters", dict, {})
 
 
-def parse_json(body: bytes) -> Any:
+def parse_body(body: bytes) -> Any:
     try:
-        return _parse(body.decode(json.detect_encoding(body)))
+        return load_json(body, errors="strict")
     except RecursionError:
         raise BadInput("the JSON is nested too deeply") from None
     except ValueError as error:
@@ -162,7 +162,7 @@ class HttpInference(Inference):
             raise BadInput(f"with {HEADER_LENGTH}: 0, the model must have one input, with at most one free axis")
         name, dims = required[0].name, [1] * self.model.batches + list(required[0].dims)
         if (datatype := self.model.inputs[name].datatype or "FP32") == "BYTES":
-            free, body = 1, len(body).to_bytes(4, "little") + body
+            free, body = 1, pack_strings([body])
         else:
             free = len(body) // (abs(math.prod(dims)) * tensors.width(datatype) or 1)
         self.check_input(name, datatype, shape := [free if size == FREE else size for size in dims])
@@ -186,7 +186,7 @@ def _names(model: str, version: str) -> bytes:
 
 def _from_json(name: str, datatype: str, shape: list[int], data: Any) -> Array:
     try:
-        array = from_lists(data, Tensor("string" if datatype == "BYTES" else DTYPES[datatype].name))
+        array = from_lists(data, Tensor(CONTRACT_DTYPES[datatype]))
     except Mismatch as mismatch:
         raise mismatch.inside(name) from None
     if array.size != math.prod(shape):

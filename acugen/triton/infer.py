@@ -1,8 +1,6 @@
 """One request to infer. Each transport says how to read and write it; the checks are all here."""
 
 import abc
-import itertools
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from time import monotonic
 from types import SimpleNamespace
@@ -14,7 +12,7 @@ from acugen.runtime.invoker import Call, Invoker, Route
 from acugen.triton.servable import FREE, Servable, Tensors, TensorSpec
 from acugen.triton.tensors import DATATYPES, DTYPES, Array, objects
 from acugen.wire.codecs.base import brief
-from acugen.wire.codecs.tensors import MAX_DIMENSIONS, MAX_EMPTY_EXTENT, MAX_EMPTY_ROWS
+from acugen.wire.codecs.limits import MAX_DIMENSIONS, is_oversized_empty
 from acugen.wire.errors import BadInput, Error
 
 SHARED_MEMORY = "shared_memory_region"
@@ -161,11 +159,7 @@ def _check_shape(spec: TensorSpec, shape: list[int]) -> None:
             raise BadInput(f"{spec.name}: a shape holds whole numbers from 0, not {brief(size)}")
     if spec.shape is not None and not _fits(shape, spec.shape):
         raise BadInput(f"{spec.name}: expected the shape {list(spec.shape)}, where -1 is any size; got {shape}")
-    # An empty tensor costs its sender nothing, so its other axes are limited on their own.
-    if 0 in shape and (
-        math.prod(itertools.takewhile(bool, shape)) > MAX_EMPTY_ROWS
-        or math.prod(filter(None, shape)) > MAX_EMPTY_EXTENT
-    ):
+    if 0 in shape and is_oversized_empty(shape):
         raise BadInput(f"{spec.name}: the shape {shape} is too large for a tensor with no elements")
 
 

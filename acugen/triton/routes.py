@@ -5,7 +5,7 @@ import re
 from typing import Any, NamedTuple
 
 from acugen.triton.catalog import InferenceProtocol
-from acugen.triton.http import member, parse_json
+from acugen.triton.http import member, parse_body
 from acugen.wire.errors import BadInput, Error, NotFound
 
 _MODEL = r"models/(?P<name>[^/]+)(?:/versions/(?P<version>[0-9]+))?"
@@ -54,7 +54,7 @@ def match(method: str, path: str) -> RouteMatch:
 def answer(protocol: InferenceProtocol, target: RouteMatch, body: bytes) -> Any:
     """The JSON; None for an answer that is only its status."""
     action, name, version = target
-    request = parse_json(body) if body.strip() else {}
+    request = parse_body(body) if body.strip() else {}
     match action:
         case "server":
             return protocol.server_metadata()

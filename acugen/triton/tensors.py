@@ -10,25 +10,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from acugen.wire import dtypes
+from acugen.wire.codecs.tensors import pack_strings, unpack_strings
 from acugen.wire.errors import BadInput
 
 Array = NDArray[Any]
 
-DTYPES: dict[str, np.dtype[Any]] = {
-    "BOOL": np.dtype(bool),
-    **{f"{sign.upper()}{bits}": np.dtype(f"{sign}{bits}") for sign in ("uint", "int") for bits in (8, 16, 32, 64)},
-    "BF16": np.dtype("float32"),
-    **{f"FP{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
-    "BYTES": np.dtype(object),
-}
-DATATYPES = {dtype: datatype for datatype, dtype in DTYPES.items()}
+DTYPES: dict[str, np.dtype[Any]] = {each.v2: np.dtype(each.numpy or "float32") for each in dtypes.TABLE}
+DATATYPES = {DTYPES[each.v2]: each.v2 for each in dtypes.TABLE if each.numpy}
+# What a contract calls the array that holds each datatype.
+CONTRACT_DTYPES = {each.v2: each.name if each.numpy else "float32" for each in dtypes.TABLE}
 
 
 def from_raw(name: str, datatype: str, shape: Sequence[int], data: bytes) -> Array:
     """The array may be read-only."""
     count = math.prod(shape)
     if datatype == "BYTES":
-        return objects(_split(name, data, count)).reshape(shape)
+        items, is_whole = unpack_strings(data, most=count)
+        if not is_whole or len(items) != count:
+            raise BadInput(f"{name}: the data is not {count} elements, each after its length in 4 bytes")
+        return objects(items).reshape(shape)
     if len(data) != (size := count * width(datatype)):
         raise BadInput(f"{name}: {datatype} of shape {list(shape)} is {size} bytes, got {len(data)}")
     if datatype == "BF16":
@@ -40,7 +41,7 @@ def from_raw(name: str, datatype: str, shape: Sequence[int], data: bytes) -> Arr
 
 def to_raw(datatype: str, array: Array) -> bytes:
     if datatype == "BYTES":
-        return b"".join(part for item in array.flat for part in (len(item).to_bytes(4, "little"), item))
+        return pack_strings(array.flat)
     return (to_bf16(array) if datatype == "BF16" else array).tobytes()
 
 
@@ -72,15 +73,3 @@ def to_bf16(array: Array) -> Array:
     """Rounds to the nearest, and a tie to even."""
     bits = array.view(np.uint32).astype(np.uint64)
     return np.where(np.isnan(array), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
-
-
-def _split(name: str, data: bytes, count: int) -> list[bytes]:
-    items: list[bytes] = []
-    end = 0
-    while end < len(data) and len(items) < count:
-        start = end + 4
-        end = start + int.from_bytes(data[end:start], "little")
-        items.append(data[start:end])
-    if end != len(data) or len(items) != count:
-        raise BadInput(f"{name}: the data is not {count} elements, each after its length in 4 bytes")
-    return items

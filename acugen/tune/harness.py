@@ -19,10 +19,10 @@ from acugen.bench.measure import Meter, Pace
 from acugen.bench.targets import local_target, workload_for
 from acugen.bench.workload import WorkloadOptions
 from acugen.errors import Diagnostic
+from acugen.inference.comparison import GPU_TOLERANCE
 from acugen.inference.device import CPU
 from acugen.inference.gpu.cuda import visible_gpus
 from acugen.inference.placement import usable_cores
-from acugen.inference.trials import GPU_TOLERANCE
 from acugen.runtime.arguments import BadArgument
 from acugen.tune.reference import Reference
 from acugen.tune.space import Setting, Space

@@ -2,7 +2,6 @@
 
 import dataclasses
 import enum
-import io
 import math
 import time
 from collections.abc import Mapping
@@ -15,7 +14,8 @@ from PIL import Image
 from acugen.bench.load.calls import Address
 from acugen.bench.load.pool import GeneratorPool
 from acugen.bench.workload import Workload
-from acugen.wire.codecs.pictures import FORMATS
+from acugen.inference.comparison import largest_difference, largest_value
+from acugen.wire.codecs.pictures import open_picture
 
 _MOST_CALLS = 32
 _CHECK_SECONDS, _MOST_CHECKS = 0.2, 256
@@ -92,18 +92,12 @@ def _between_arrays(expected: NDArray[Any], actual: NDArray[Any]) -> float:
         return _between_pixels(expected, actual)
     if expected.dtype.kind != "f":
         return 0 if np.array_equal(expected, actual) else math.inf
-    finite = np.isfinite(expected)
-    if not (np.array_equal(expected[~finite], actual[~finite], equal_nan=True) and np.isfinite(actual[finite]).all()):
-        return math.inf
-    expected, actual = expected[finite].astype(float), actual[finite].astype(float)
-    gap, largest = (float(np.abs(each).max(initial=0)) for each in (actual - expected, expected))
-    return gap / largest if largest else gap
+    return largest_difference(expected, actual) / (largest_value(expected) or 1)
 
 
 def _picture(content: bytes) -> Image.Image | None:
     try:
-        Image.init()
-        picture = Image.open(io.BytesIO(content), formats=[name for name in FORMATS if name in Image.OPEN])
+        picture = open_picture(content)
         picture.load()
     except Exception:  # Pillow's readers raise all kinds
         return None

@@ -18,6 +18,10 @@ from .descriptors import Messages
 from .layout import present_type
 from .nodes import Contract, Enum, Field, Method, Named, Picture, Scalar, Type
 
+# Made once, as json.loads would make one for each call. It reads a bare NaN as "NaN", so an infinite float can only
+# be a number that overflowed.
+JSON_DECODER = json.JSONDecoder(parse_constant=str)
+
 _LARGE = 2**16
 _LENGTH_DELIMITED = 2
 
@@ -113,16 +117,6 @@ def _json_object(value: Any) -> Any:
     return value
 
 
-def parse_json(text: bytes | str) -> Any:
-    try:
-        # A bare NaN becomes "NaN", so an infinite float can only be a number that overflowed.
-        return json.loads(text, parse_constant=str)
-    except RecursionError:
-        raise Mismatch("the JSON is nested too deeply to parse, far past --max-depth") from None
-    except ValueError as error:
-        raise Mismatch(f"not valid JSON: {error}") from None
-
-
 class Bodies:
     """The request, whose value is a dict of arguments, and the response, whose value is the result."""
 
@@ -156,6 +150,20 @@ def _nothing(result: Any) -> dict[str, Any]:
     if result is not None:
         raise expected("None", result)
     return {}
+
+
+def parse_json(text: bytes | str) -> Any:
+    try:
+        return load_json(text)
+    except RecursionError:
+        raise Mismatch("the JSON is nested too deeply to parse, far past --max-depth") from None
+    except ValueError as error:
+        raise Mismatch(f"not valid JSON: {error}") from None
+
+
+def load_json(text: bytes | str, errors: str = "surrogatepass") -> Any:
+    """Raises ValueError or RecursionError, for each protocol to put in its own words. `errors` is for bytes."""
+    return JSON_DECODER.decode(text if isinstance(text, str) else text.decode(json.detect_encoding(text), errors))
 
 
 def holds_bytes(node: Type | None) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from . import dtypes
 from .names import identifier, pascal_case
 from .nodes import Contract, Enum, Field, ListOf, MapOf, Message, Method, Named, Nullable, Picture, Scalar, Tensor, Type
 
@@ -17,13 +18,7 @@ TENSOR = Message(
     doc="An array: a numpy dtype's name, and the elements in row-major order, little-endian.\n"
     'Each element of dtype "string" is a 4-byte length, then UTF-8.',
 )
-SCALAR_TYPES = {
-    **{kind: kind for kind in ("bool", "string", "bytes", "int64", "uint64")},
-    **dict.fromkeys(("int8", "int16", "int32"), "int32"),
-    **dict.fromkeys(("uint8", "uint16", "uint32"), "uint32"),
-    **dict.fromkeys(("float16", "float32"), "float"),
-    "float64": "double",
-}
+SCALAR_TYPES = {each.name: each.protobuf for each in dtypes.TABLE if each.protobuf} | {"bytes": "bytes"}
 
 
 @dataclass(frozen=True)

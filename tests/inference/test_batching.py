@@ -11,7 +11,7 @@ import acugen
 from acugen.errors import ModelError
 from acugen.inference import host
 from acugen.inference.batching import Batcher, PlainRunner
-from acugen.inference.trials import inputs_of
+from acugen.inference.shapes import inputs_of
 from tests.inference.graphs import DOUBLE, LOOK_UP, QUANTISED, at_once, write_graph
 
 UNTIL_FULL = 10  # a wait that only ends when the batch fills, so that what is merged does not depend on timing

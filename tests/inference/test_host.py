@@ -15,7 +15,7 @@ from acugen.inference.device import process
 from acugen.inference.gpu import cuda
 from acugen.inference.host import Placement
 from acugen.inference.placement import read_shapes, usable_cores
-from acugen.inference.trials import warm_up
+from acugen.inference.sample_inputs import warm_up
 from tests.bundle.helpers import write_files
 from tests.inference.graphs import DOUBLE, write_graph
 

@@ -5,7 +5,7 @@ import json
 import math
 import zlib
 
-from acugen.wire.codecs.tensors import DTYPES
+from acugen.wire.dtypes import IN_CONTRACTS
 from acugen.wire.media import varint
 
 EDGES = [0, 1, 2, *(2**bits + step for bits in (7, 8, 15, 16, 31, 32, 53, 63) for step in (-1, 0)), 2**64 - 1]
@@ -15,7 +15,7 @@ ODD_VALUES = [
     *(None, True, False, 0.5, -0.0, 65520.0, 3.4028235e38, 1e39, 5e-324, 1.7e308, math.inf, math.nan, 10**400),
     *("", "NaN", "-Infinity", "1e999", "9" * 5000, "-0", "٣", "\0", "\ud800", "\U0010ffff", "=", "A", "true", "RED"),
     *([], {}, [[]], [None], [{}], [[], [1]], [1, "a"], [[0]] * 3, {"": {}}, {"dtype": []}, {"shape": [0, 2**62]}),
-    *sorted(DTYPES),
+    *sorted(IN_CONTRACTS),
 ]
 ODD_TEXTS = [
     "",
@@ -88,7 +88,7 @@ def _mutate_member(random, container):
 def mutate_protobuf(random, message):
     """Needs no schema: whatever parses as a message is taken for one."""
     if not (fields := _split(message)) or random.random() < 0.05:
-        return random.choice([mutate_bytes(random, message), random.choice(sorted(DTYPES)).encode()])
+        return random.choice([mutate_bytes(random, message), random.choice(sorted(IN_CONTRACTS)).encode()])
     index = random.randrange(len(fields))
     tag, content = fields[index]
     match random.randrange(10):
@@ -159,7 +159,11 @@ def odd_tensor(random):
     shape = random.choices(sizes, k=random.choice([0, 1, 2, 2, 3, 32, 33, 65]))
     size = min(abs(math.prod(shape)), 999) * random.choice([1, 2, 4, 8])
     data = random.choice([random.randbytes(size), bytes(size), b"\xff" * size])
-    return {"dtype": random.choice(sorted(DTYPES)), "shape": shape, "data": base64.b64encode(data).decode()}
+    return {
+        "dtype": random.choice(sorted(IN_CONTRACTS)),
+        "shape": shape,
+        "data": base64.b64encode(data).decode(),
+    }
 
 
 def json_bytes(random, data):

@@ -31,6 +31,7 @@ ANY = TensorCodec(Tensor())
         (ANY, {"dtype": "int8", "shape": [2**40, 0]}, "too large for a tensor with no elements"),
         (ANY, {"dtype": "int8", "shape": [1] * 33, "data": "AA=="}, "at most 32 dimensions"),
         (ANY, {"dtype": "string", "shape": [2**40], "data": "/////w=="}, "is not 1099511627776 strings"),
+        (ANY, {"dtype": "string", "shape": [2], "data": "AQAAAGEBAAAA/w=="}, "string 1 of the tensor is not UTF-8"),
         (ANY, {}, "a value is required"),
     ],
 )

@@ -9,13 +9,13 @@ import numpy as np
 import onnx
 
 from acugen.errors import ModelError
-from acugen.graph.compare import largest_difference
 from acugen.graph.export.axes import FreeSize, Variations
 from acugen.graph.export.converters import Converters
 from acugen.graph.export.hugging_face import SpecialTokens, TransformersNetwork, is_transformers
 from acugen.graph.export.network import Network, Tensors, named_inputs, ready_to_export, unwrapped
 from acugen.graph.quiet import cause_of, cpu_session, hushed
 from acugen.graph.reading import GraphSignature, spell_shapes
+from acugen.inference.comparison import largest_difference
 from acugen.inference.onnx_file import read_onnx
 from acugen.inference.prepare import Graph
 

@@ -14,11 +14,12 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from acugen.inference.batching import Feed, PlainRunner
+from acugen.inference.batching import PlainRunner
+from acugen.inference.comparison import GPU_TOLERANCE, agree
 from acugen.inference.gpu import cuda
 from acugen.inference.placement import Placement
-from acugen.inference.shapes import input_ranges
-from acugen.inference.trials import GPU_TOLERANCE, agree, inputs_of, made_up
+from acugen.inference.sample_inputs import made_up
+from acugen.inference.shapes import Feed, input_ranges, inputs_of
 
 _STREAM_NON_BLOCKING = 1
 

@@ -10,10 +10,10 @@ from time import monotonic
 from typing import Any
 
 from acugen.errors import ModelError
-from acugen.inference.batching import Batcher, Feed, merge
+from acugen.inference.batching import Batcher, merge
 from acugen.inference.device import process
 from acugen.inference.placement import MAX_WAIT
-from acugen.inference.shapes import GraphInput
+from acugen.inference.shapes import Feed, GraphInput
 from acugen.triton.config import model_dims
 from acugen.triton.servable import FREE, Servable, Tensors, TensorSpec, datatype_of
 from acugen.triton.statistics import Statistics

@@ -23,7 +23,8 @@ from acugen.triton.catalog import CatalogEntry
 from acugen.triton.messages import ModelConfig
 from acugen.triton.servable import FREE, Servable, Tensors, TensorSpec
 from acugen.triton.statistics import Statistics
-from acugen.triton.tensors import DATATYPES, DTYPES, Array, objects
+from acugen.triton.tensors import CONTRACT_DTYPES, DATATYPES, DTYPES, Array, objects
+from acugen.wire import dtypes
 from acugen.wire.bodies import Body, RawSide, parse_json
 from acugen.wire.codecs.base import UNSET, Codec, Mismatch
 from acugen.wire.codecs.scalars import from_base64
@@ -64,7 +65,7 @@ class _ArrayField(TensorField):
     def to_data(self, array: Array) -> Any:
         datatype = DATATYPES[array.dtype]
         return {
-            "dtype": "string" if datatype == "BYTES" else array.dtype.name,
+            "dtype": CONTRACT_DTYPES[datatype],
             "shape": [] if self._is_scalar and array.size == 1 else list(array.shape),
             "data": tensors.to_raw(datatype, array),
         }
@@ -114,7 +115,7 @@ def _kind(node: Type, contract: Contract) -> str:
 
 
 def _datatype(kind: str) -> str:
-    return "BYTES" if kind in ("string", "bytes", "json") else DATATYPES[np.dtype(kind)]
+    return "BYTES" if kind in ("bytes", "json") else dtypes.BY_NAME[kind].v2
 
 
 def entries_of(

@@ -11,19 +11,19 @@ import numpy as np
 
 from acugen.errors import ModelError
 from acugen.inference.batch_safety import BatchRefused
-from acugen.inference.batching import Feed
 from acugen.inference.device import CPU, Device, SessionRequest
 from acugen.inference.onnx_file import read_inputs
 from acugen.inference.placement import MAX_BATCH
 from acugen.inference.session import SessionBuilder
+from acugen.inference.shapes import Feed
 from acugen.runtime.onnx_model import input_faults
 from acugen.triton import tensors
 from acugen.triton.backends.base import DEFAULT_BATCH, Backend
 from acugen.triton.servable import FREE, TensorSpec
 from acugen.triton.tensors import Array
+from acugen.wire import dtypes
 from acugen.wire.errors import BadInput
 
-_DATATYPES = {"float": "FP32", "double": "FP64", "float16": "FP16", "bfloat16": "BF16", "string": "BYTES"}
 _TENSOR = re.compile(r"(optional\()?tensor\((\w+)\)\)?")
 _CLASS_SCORES = re.compile(r"seq\(map\(\w+,tensor\(float\)\)\)")  # scikit-learn's ZipMap
 _BFLOAT16 = 16  # ONNX's number for it
@@ -117,12 +117,11 @@ def _input(value: Any) -> TensorSpec:
 def _spec(value: Any, has_default: bool = False) -> TensorSpec | None:
     if _CLASS_SCORES.fullmatch(value.type):
         return TensorSpec(value.name, "FP32", (FREE, FREE))
-    if not (tensor := _TENSOR.fullmatch(value.type)):
+    if not (tensor := _TENSOR.fullmatch(value.type)) or tensor[2] not in dtypes.BY_ONNX:
         return None
     # ONNX Runtime shows a scalar and an unknown rank alike.
     shape = tuple(size if isinstance(size, int) else FREE for size in value.shape) or None
-    spec = TensorSpec(value.name, _DATATYPES.get(tensor[2], tensor[2].upper()), shape, has_default or bool(tensor[1]))
-    return spec if spec.datatype in tensors.DTYPES else None
+    return TensorSpec(value.name, dtypes.BY_ONNX[tensor[2]].v2, shape, has_default or bool(tensor[1]))
 
 
 def _with_text(feed: Feed) -> Feed:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from acugen.errors import ModelError
-from acugen.inference.batching import Feed
 from acugen.inference.device import Device
+from acugen.inference.shapes import Feed
 from acugen.triton import tensors
 from acugen.triton.backends.base import Backend
 from acugen.triton.servable import TensorSpec, datatype_of

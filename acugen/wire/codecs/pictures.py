@@ -23,9 +23,7 @@ class PictureCodec(Codec):
         if not raw:
             self.missing()
         try:
-            Image.init()
-            picture = Image.open(io.BytesIO(raw), formats=[name for name in FORMATS if name in Image.OPEN])
-            return self._prepare(picture)
+            return self._prepare(open_picture(raw))
         except UnidentifiedImageError:
             raise Mismatch(f"expected a picture in one of the formats {', '.join(FORMATS)}") from None
         except Image.DecompressionBombError as error:
@@ -84,6 +82,12 @@ class ClientPictureCodec(PictureCodec):
     def _prepare(self, picture: Image.Image) -> Image.Image:
         picture.load()
         return picture
+
+
+def open_picture(content: bytes) -> Image.Image:
+    """Reads only its header so far."""
+    Image.init()
+    return Image.open(io.BytesIO(content), formats=[name for name in FORMATS if name in Image.OPEN])
 
 
 def _in_8_bits(picture: Image.Image) -> Image.Image:

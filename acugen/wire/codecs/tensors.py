@@ -1,36 +1,31 @@
 """Arrays: raw little-endian bytes in protobuf, nested lists in JSON. Nothing is ever cast."""
 
 import functools
-import itertools
 import math
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..layout import SCALAR_TYPES
+from .. import dtypes
 from ..nodes import Scalar, Tensor
 from .base import Codec, Mismatch, brief, expected
 from .containers import convert_items
-from .limits import budget
+from .limits import MAX_DIMENSIONS, count_empty_rows, is_oversized_empty
 from .scalars import NON_FINITE, IntegerCodec, StringCodec, from_base64, scalar_codec
 
-DTYPES = SCALAR_TYPES.keys() - {"bytes"}
-_STORED = {name: np.dtype("u1" if name == "bool" else name).newbyteorder("<") for name in DTYPES - {"string"}}
-MAX_DIMENSIONS = 32
-# An empty tensor costs its sender nothing, so its other dimensions are limited on their own.
-MAX_EMPTY_ROWS = 2**16  # in all the tensors of a request
-MAX_EMPTY_EXTENT = 2**26
-_FEW_ROWS = 8  # these cost no more than the tensor itself, and are not counted
-
 Array = NDArray[Any]
+
+_NUMERIC = dtypes.IN_CONTRACTS - {"string"}
+_STORED = {name: np.dtype("u1" if name == "bool" else name).newbyteorder("<") for name in _NUMERIC}
 
 
 class TensorCodec(Codec):
     def __init__(self, node: Tensor) -> None:
         self.node = node
-        self.dtypes = {node.dtype} if node.dtype else DTYPES - {"string"} if node.torch else DTYPES
+        self.dtypes = {node.dtype} if node.dtype else _NUMERIC if node.torch else dtypes.IN_CONTRACTS
 
     def from_proto(self, raw: Any) -> Any:
         return self._hand_over(self._unpack(raw.dtype, raw.shape[: MAX_DIMENSIONS + 1], raw.data))
@@ -38,7 +33,7 @@ class TensorCodec(Codec):
     def to_proto(self, value: Any) -> dict[str, Any]:
         array = self._take(value)
         dtype = _dtype_name(array.dtype)
-        data = _pack_strings(array) if dtype == "string" else array.astype(_STORED[dtype], copy=False).tobytes()
+        data = _encode_texts(array) if dtype == "string" else array.astype(_STORED[dtype], copy=False).tobytes()
         return {"dtype": dtype, "shape": array.shape, "data": data}
 
     def from_json(self, data: Any) -> Any:
@@ -85,9 +80,11 @@ class TensorCodec(Codec):
         if shape and min(shape) < 0:
             raise Mismatch(f"shape {shape} has a negative size")
         if count == 0:
-            _limit_empty(shape)
+            if is_oversized_empty(shape):
+                raise Mismatch(f"shape {shape} is too large for a tensor with no elements")
+            count_empty_rows(shape)
         if dtype == "string":
-            return _unpack_strings(data, count).reshape(shape)
+            return _decode_texts(data, count).reshape(shape)
         stored = _STORED[dtype]
         if len(data) != count * stored.itemsize:
             raise Mismatch(f"{dtype} of shape {shape} is {count * stored.itemsize} bytes, got {len(data)}")
@@ -108,61 +105,6 @@ class ClientTensorCodec(TensorCodec):
 
     def _hand_over(self, array: Array) -> Array:
         return array
-
-
-@functools.lru_cache(maxsize=64)  # numpy takes microseconds to spell one
-def _dtype_name(dtype: np.dtype[Any]) -> str:
-    return "string" if dtype.kind in "OUT" else dtype.name
-
-
-def _as_array(value: Any) -> Array:
-    if hasattr(value, "detach") and hasattr(value, "numpy"):
-        try:
-            value = value.numpy(force=True)
-        except TypeError:
-            raise Mismatch(f"a tensor of {value.dtype} cannot be sent; convert it, with .float() say") from None
-    if not isinstance(value, np.ndarray | np.generic):
-        raise expected("an array", value)
-    return np.asarray(value)
-
-
-def _fits(shape: Sequence[int], declared: Sequence[int | str | None]) -> bool:
-    """A name stands for any size, but the same one wherever it appears."""
-    sizes: dict[str, int] = {}
-    return len(shape) == len(declared) and all(
-        wanted is None or size == (sizes.setdefault(wanted, size) if isinstance(wanted, str) else wanted)
-        for size, wanted in zip(shape, declared, strict=True)
-    )
-
-
-def _limit_empty(shape: list[int]) -> None:
-    rows, extent = math.prod(itertools.takewhile(bool, shape)), math.prod(filter(None, shape))
-    if rows > MAX_EMPTY_ROWS or extent > MAX_EMPTY_EXTENT:
-        raise Mismatch(f"shape {shape} is too large for a tensor with no elements")
-    if rows > _FEW_ROWS and (used := budget.get()):
-        used.empty_rows += rows
-        if used.empty_rows > MAX_EMPTY_ROWS:
-            raise Mismatch(f"shape {shape} takes the request past {MAX_EMPTY_ROWS:,} rows with no elements; send fewer")
-
-
-def _pack_strings(array: Array) -> bytes:
-    encoded = [text.encode() for text in convert_items(StringCodec().to_proto, array.ravel().tolist())]
-    return b"".join(len(text).to_bytes(4, "little") + text for text in encoded)
-
-
-def _unpack_strings(data: bytes, count: int) -> Array:
-    texts: list[str] = []
-    end = 0
-    while end < len(data):
-        start = end + 4
-        end = start + int.from_bytes(data[end:start], "little")
-        try:
-            texts.append(data[start:end].decode())
-        except UnicodeDecodeError:
-            raise Mismatch(f"string {len(texts)} of the tensor is not UTF-8") from None
-    if end != len(data) or len(texts) != count:
-        raise Mismatch(f"the data is not {count} strings, each after its 4-byte length")
-    return np.array(texts, dtype=object)
 
 
 def to_lists(array: Array) -> Any:
@@ -192,6 +134,62 @@ def from_lists(data: Any, node: Tensor) -> Array:
     dtype = node.dtype or _guess_dtype(objects, kinds, node)
     array = _convert_in_bulk(objects, kinds, dtype)
     return _convert_singly(objects, dtype) if array is None else array
+
+
+def pack_strings(items: Iterable[bytes]) -> bytes:
+    """Each after its length in 4 bytes, little-endian, as our own tensors and Triton's both have them."""
+    return b"".join([part for item in items for part in (len(item).to_bytes(4, "little"), item)])
+
+
+def unpack_strings(data: bytes, most: int = sys.maxsize) -> tuple[list[bytes], bool]:
+    """The strings, and whether the last of them ends just where the data does."""
+    items: list[bytes] = []
+    end = 0
+    while end < len(data) and len(items) < most:
+        start = end + 4
+        end = start + int.from_bytes(data[end:start], "little")
+        items.append(data[start:end])
+    return items, end == len(data)
+
+
+@functools.lru_cache(maxsize=64)  # numpy takes microseconds to spell one
+def _dtype_name(dtype: np.dtype[Any]) -> str:
+    return "string" if dtype.kind in "OUT" else dtype.name
+
+
+def _as_array(value: Any) -> Array:
+    if hasattr(value, "detach") and hasattr(value, "numpy"):
+        try:
+            value = value.numpy(force=True)
+        except TypeError:
+            raise Mismatch(f"a tensor of {value.dtype} cannot be sent; convert it, with .float() say") from None
+    if not isinstance(value, np.ndarray | np.generic):
+        raise expected("an array", value)
+    return np.asarray(value)
+
+
+def _fits(shape: Sequence[int], declared: Sequence[int | str | None]) -> bool:
+    """A name stands for any size, but the same one wherever it appears."""
+    sizes: dict[str, int] = {}
+    return len(shape) == len(declared) and all(
+        wanted is None or size == (sizes.setdefault(wanted, size) if isinstance(wanted, str) else wanted)
+        for size, wanted in zip(shape, declared, strict=True)
+    )
+
+
+def _encode_texts(array: Array) -> bytes:
+    return pack_strings([text.encode() for text in convert_items(StringCodec().to_proto, array.ravel().tolist())])
+
+
+def _decode_texts(data: bytes, count: int) -> Array:
+    items, is_whole = unpack_strings(data)
+    try:
+        texts = list(map(bytes.decode, items))
+    except UnicodeDecodeError as error:
+        raise Mismatch(f"string {items.index(error.object)} of the tensor is not UTF-8") from None
+    if not is_whole or len(texts) != count:
+        raise Mismatch(f"the data is not {count} strings, each after its 4-byte length")
+    return np.array(texts, dtype=object)
 
 
 def _guess_dtype(objects: Array, kinds: set[type], node: Tensor) -> str:

@@ -18,7 +18,7 @@ from acugen.inference.gpu.tensorrt import TensorRtEngine
 from acugen.inference.placement import Placement
 from acugen.inference.prepare import ON_CPU, Graph, open_session
 from acugen.inference.session import fastest_runner
-from acugen.inference.trials import inputs_of
+from acugen.inference.shapes import inputs_of
 from tests.inference.graphs import DOUBLE, LOOK_UP, at_once, pictures, reference, write_convolution, write_graph
 
 
