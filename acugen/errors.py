@@ -31,6 +31,10 @@ class BuildError(Diagnostic):
     """The service or its image cannot be made."""
 
 
+class UsageError(Diagnostic):
+    """The command line is wrong, which is no failure of the model. A command then exits with status 2."""
+
+
 def require_extra(extra: str, *modules: str) -> None:
     """Raises, with the command that installs the extra, unless all these modules are here."""
     if missing := [module for module in modules if not importlib.util.find_spec(module)]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from acugen.bench.load.calls import Address, Failed, Load, ServerTimes, Tally
+from acugen.bench.load.calls import Address, CallStats, Failed, Load, ServerTimes
 from acugen.bench.load.pool import GeneratorPool
 from acugen.bench.workload import Workload
 
@@ -97,17 +97,17 @@ class Pace:
 class Window:
     """From one call's end to another's, so that a slow call is never cut in two."""
 
-    tally: Tally
+    stats: CallStats
     seconds: float
     generator_load: float  # the share of a core that its busiest process used
     counters: ServerTimes | None  # the server's own, at the end
 
     @property
     def throughput(self) -> float:
-        return len(self.tally.latencies) / self.seconds
+        return len(self.stats.latencies) / self.seconds
 
     def latency(self, percentile: float | None) -> float:
-        latencies = self.tally.latencies
+        latencies = self.stats.latencies
         return float(np.percentile(latencies, percentile) if percentile else np.mean(latencies))
 
 
@@ -115,18 +115,18 @@ class Meter:
     """`watch` is called often while the load runs, and may raise to end it."""
 
     def __init__(
-        self, fleet: GeneratorPool, address: Address, workload: Workload, watch: Callable[[], None] = lambda: None
+        self, pool: GeneratorPool, address: Address, workload: Workload, watch: Callable[[], None] = lambda: None
     ) -> None:
-        self._fleet, self._address, self._workload, self._watch = fleet, address, workload, watch
+        self._pool, self._address, self._workload, self._watch = pool, address, workload, watch
         self._last_end = 0.0
 
     def measure(self, load: Load, pace: Pace) -> Result:
-        with self._fleet.running(self._address, self._workload.requests, load):
+        with self._pool.running(self._address, self._workload.requests, load):
             self._last_end = time.perf_counter()
             windows = [self._window(load, pace)]  # the warm-up
             while len(windows) <= pace.most_windows and not _is_steady(windows[1:], pace.percentile):
                 windows.append(self._window(load, pace))
-                if not windows[-1].tally.latencies:
+                if not windows[-1].stats.latencies:
                     break
         is_steady = _is_steady(windows[1:], pace.percentile)
         before, *counted = windows[-STEADY_WINDOWS - 1 :] if is_steady else windows
@@ -134,29 +134,29 @@ class Meter:
 
     def _window(self, load: Load, pace: Pace) -> Window:
         """Lasts until each caller could have had an answer, if that is longer than the pace asks."""
-        began, (tally, used_before) = time.perf_counter(), self._fleet.take()
+        began, (stats, used_before) = time.perf_counter(), self._pool.take()
         used = used_before
-        while (left := began + pace.window - time.perf_counter()) > 0 or tally.ended < max(load.concurrency, 1):
+        while (left := began + pace.window - time.perf_counter()) > 0 or stats.ended < max(load.concurrency, 1):
             time.sleep(min(left, _POLL_SECONDS) if left > 0 else _POLL_SECONDS)
             self._watch()
             if left <= _POLL_SECONDS:
-                more, used = self._fleet.take()
-                tally.add(more)
+                more, used = self._pool.take()
+                stats.add(more)
         busiest = max(after - before for before, after in zip(used_before, used, strict=True))
-        share, seconds = busiest / (time.perf_counter() - began), tally.last_end - self._last_end
-        self._last_end = tally.last_end
-        return Window(tally, max(seconds, 1e-9), share, self._counters())
+        share, seconds = busiest / (time.perf_counter() - began), stats.last_end - self._last_end
+        self._last_end = stats.last_end
+        return Window(stats, max(seconds, 1e-9), share, self._counters())
 
     def _counters(self) -> ServerTimes | None:
         if counters := self._workload.counters:
             with contextlib.suppress(Failed):
-                return counters.read(self._fleet.ask(self._address, [counters.request])[0][0])
+                return counters.read(self._pool.ask(self._address, [counters.request])[0][0])
         return None
 
 
 def _is_steady(windows: Sequence[Window], percentile: float | None) -> bool:
     last = windows[-STEADY_WINDOWS:]
-    if len(last) < STEADY_WINDOWS or not all(window.tally.latencies for window in last):
+    if len(last) < STEADY_WINDOWS or not all(window.stats.latencies for window in last):
         return False
     series = ([window.throughput for window in last], [window.latency(percentile) for window in last])
     return all(max(values) <= STEADY_RATIO * min(values) for values in series)
@@ -165,9 +165,9 @@ def _is_steady(windows: Sequence[Window], percentile: float | None) -> bool:
 def _result(
     load: Load, windows: Sequence[Window], before: ServerTimes | None, percentile: float | None, is_steady: bool
 ) -> Result:
-    total = Tally()
+    total = CallStats()
     for window in windows:
-        total.add(window.tally)
+        total.add(window.stats)
     seconds, after = sum(window.seconds for window in windows), windows[-1].counters
     server = after - before if before and after else total.server
     milliseconds = np.array(total.latencies) * 1000

@@ -1,84 +1,55 @@
 """The work of `acugen bench`: measures each load, and reports the results as a table, as JSON and as CSV."""
 
-import contextlib
 import csv
 import dataclasses
 import io
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Sequence
 
-import typer
-
-from acugen.bench.load.calls import Load
 from acugen.bench.load.pool import GeneratorPool
-from acugen.bench.local_server import LocalServer
-from acugen.bench.measure import Meter, Pace, Result, figure, percentiles
-from acugen.bench.targets import Target, local_target, remote_target, workload_for
-from acugen.bench.workload import Workload, WorkloadOptions
-from acugen.cli.common import say, warn
+from acugen.bench.measure import Meter, Result, figure, percentiles
+from acugen.bench.options import BenchOptions, Outputs
+from acugen.bench.targets import Target, open_target, workload_for
+from acugen.bench.workload import Workload
 from acugen.common import files
 from acugen.errors import Diagnostic, require_extra
 
-_PLOT_KINDS = (".png", ".svg", ".pdf")
+_FORMAT = 1
 
-FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Outputs:
-    as_json: bool
-    csv: Path | None
-    plot: Path | None
-
-    def check(self) -> None:
-        if self.plot:
-            if self.plot.suffix.lower() not in _PLOT_KINDS:
-                raise typer.BadParameter(f"end the name with one of {', '.join(_PLOT_KINDS)}", param_hint="--plot")
-            require_extra("plots", "matplotlib")
-        for path in filter(None, (self.csv, self.plot)):
-            files.check_writable(path)
-
-    def write(self, workload: Workload, results: Sequence[Result], percentile: float | None) -> None:
-        if self.as_json:
-            typer.echo(json.dumps(as_data(workload, results), indent=2))
-        if self.csv:
-            files.save(self.csv, _as_csv(workload, results, percentile))
-        if self.plot and any(result.calls for result in results):
-            from acugen.bench.plot import plot
-
-            files.save(self.plot, plot(str(workload), results, percentile, self.plot.suffix[1:].lower()))
+_Say = Callable[[str, str], None]  # a line of the report, and its style: "bold" or ""
+_Warn = Callable[[str], None]
 
 
-@contextlib.contextmanager
-def opened(target: str, over_grpc: bool, ca_file: Path | None, timeout: float) -> Iterator[Target]:
-    if "://" in target:
-        remote = remote_target(target, ca_file, timeout)
-        if over_grpc and not remote.address.is_grpc:
-            raise typer.BadParameter("--grpc is for a model file; give the service's grpc:// address instead")
-        yield remote
-    elif ":" in target and not Path(target).exists():
-        raise typer.BadParameter(f"there is no file {target}; for a service, write http://{target} or grpc://{target}")
-    else:
-        with LocalServer(Path(target)) as server:
-            yield local_target(server, over_grpc, timeout)
+def bench(target: str, options: BenchOptions, say: _Say, warn: _Warn) -> None:
+    """`target` is an address, or a model to serve meanwhile."""
+    _check(options.outputs)
+    with (
+        GeneratorPool(options.processes) as pool,
+        open_target(target, options.over_grpc, options.ca_file, options.timeout) as opened,
+    ):
+        _measure(opened, pool, options, say, warn)
 
 
-def run(
-    target: Target, choices: WorkloadOptions, loads: Sequence[Load], pace: Pace, fleet: GeneratorPool, outputs: Outputs
-) -> None:
-    workload = workload_for(target, choices, fleet)
-    meter, table = Meter(fleet, target.address, workload), Table(workload, bool(loads[0].rate), pace.percentile)
-    show = (lambda *_: None) if outputs.as_json else say
-    show(f"{workload}\n")
+def _check(outputs: Outputs) -> None:
+    """Before the slow work."""
+    if outputs.plot:
+        require_extra("plots", "matplotlib")
+    for path in filter(None, (outputs.csv, outputs.plot)):
+        files.check_writable(path)
+
+
+def _measure(target: Target, pool: GeneratorPool, options: BenchOptions, say: _Say, warn: _Warn) -> None:
+    workload = workload_for(target, options.workload, pool)
+    meter = Meter(pool, target.address, workload)
+    table = _Table(workload, bool(options.loads[0].rate), options.pace.percentile)
+    show = (lambda *_: None) if options.outputs.as_json else say
+    show(f"{workload}\n", "")
     show(table.heading(), "bold")
     results: list[Result] = []
     try:
-        for load in loads:
-            results.append(result := meter.measure(load, pace))
-            show(table.row(result))
+        for load in options.loads:
+            results.append(result := meter.measure(load, options.pace))
+            show(table.row(result), "")
             if not result.calls:
                 raise Diagnostic(f"every call failed at {load} ({result.causes()})", target.post_mortem())
     finally:  # what was measured before a failure or Ctrl-C is kept
@@ -86,10 +57,22 @@ def run(
             for warning in result.warnings() if result.calls else ():
                 warn(f"at {result.load}, {warning}")
         if results:
-            outputs.write(workload, results, pace.percentile)
+            _write(workload, results, options, say)
 
 
-class Table:
+def _write(workload: Workload, results: Sequence[Result], options: BenchOptions, say: _Say) -> None:
+    outputs, percentile = options.outputs, options.pace.percentile
+    if outputs.as_json:
+        say(_as_json(workload, results), "")
+    if outputs.csv:
+        files.save(outputs.csv, _as_csv(workload, results, percentile))
+    if outputs.plot and any(result.calls for result in results):
+        from acugen.bench.plot import plot
+
+        files.save(outputs.plot, plot(str(workload), results, percentile, outputs.plot.suffix[1:].lower()))
+
+
+class _Table:
     """Printed a line at a time, as the results come."""
 
     def __init__(self, workload: Workload, is_rate: bool, percentile: float | None) -> None:
@@ -112,10 +95,10 @@ class Table:
         return "  ".join(cell.rjust(max(len(title), 6)) for cell, title in zip(cells, self._titles, strict=True))
 
 
-def as_data(workload: Workload, results: Sequence[Result]) -> dict[str, Any]:
+def _as_json(workload: Workload, results: Sequence[Result]) -> str:
     about = {"name": workload.name, "protocol": workload.protocol, "inputs": workload.source}
     measured = [dataclasses.asdict(result) | {"warnings": result.warnings()} for result in results]
-    return {"format": FORMAT, **about, "batch_size": workload.batch_size, "results": measured}
+    return json.dumps({"format": _FORMAT, **about, "batch_size": workload.batch_size, "results": measured}, indent=2)
 
 
 def _as_csv(workload: Workload, results: Sequence[Result], percentile: float | None) -> str:

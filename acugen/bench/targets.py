@@ -16,8 +16,7 @@ from acugen.bench.v2 import v2_workload
 from acugen.bench.workload import MADE_UP, Workload, WorkloadOptions
 from acugen.client.remote import connect
 from acugen.client.transport import Connection
-from acugen.errors import Diagnostic
-from acugen.runtime.arguments import BadArgument
+from acugen.errors import Diagnostic, UsageError
 from acugen.wire import media
 
 _NO_KEY = ("HTTP 401", "gRPC UNAUTHENTICATED")
@@ -33,6 +32,21 @@ class Target:
         return self.server.post_mortem() if self.server else ""
 
 
+@contextlib.contextmanager
+def open_target(target: str, over_grpc: bool, ca_file: Path | None, timeout: float) -> Iterator[Target]:
+    """An address, or a model, which is served until the block ends."""
+    if "://" in target:
+        remote = remote_target(target, ca_file, timeout)
+        if over_grpc and not remote.address.is_grpc:
+            raise UsageError("--grpc is for a model file; give the service's grpc:// address instead")
+        yield remote
+    elif ":" in target and not Path(target).exists():
+        raise UsageError(f"there is no file {target}; for a service, write http://{target} or grpc://{target}")
+    else:
+        with LocalServer(Path(target)) as server:
+            yield local_target(server, over_grpc, timeout)
+
+
 def remote_target(url: str, ca_file: Path | None, timeout: float) -> Target:
     try:
         parts = urlsplit(url)
@@ -40,15 +54,15 @@ def remote_target(url: str, ca_file: Path | None, timeout: float) -> Target:
     except ValueError:
         is_valid = False
     if not is_valid or not url.isascii() or not url.isprintable() or " " in url:
-        raise BadArgument(f"{url!r} is not an address such as http://localhost:3330 or grpc://localhost:8061")
+        raise UsageError(f"{url!r} is not an address such as http://localhost:3330 or grpc://localhost:8061")
     if trusted := Connection(url, "", ca_file).trusted_certificates():
         try:
             ssl.create_default_context(cadata=trusted.decode("ascii", "ignore"))
         except ssl.SSLError:
-            raise BadArgument(f"--ca-file {ca_file} holds no PEM certificate") from None
+            raise UsageError(f"--ca-file {ca_file} holds no PEM certificate") from None
     key = os.environ.get("ACUGEN_API_KEY", "").strip()
     if not (key.isascii() and key.isprintable()):
-        raise BadArgument("ACUGEN_API_KEY has a character that no header can carry")
+        raise UsageError("ACUGEN_API_KEY has a character that no header can carry")
     return Target(Address(url, trusted, {"x-api-key": key} if key else {}, timeout), ca_file)
 
 
@@ -56,25 +70,25 @@ def local_target(server: LocalServer, over_grpc: bool, timeout: float) -> Target
     return Target(Address(server.grpc if over_grpc else server.http, timeout=timeout), server=server)
 
 
-def workload_for(target: Target, choices: WorkloadOptions, fleet: GeneratorPool) -> Workload:
+def workload_for(target: Target, options: WorkloadOptions, pool: GeneratorPool) -> Workload:
     """Its first call has been tried."""
     address = target.address
     with _explained(target):
-        if choices.model or not _has_contract(address, fleet):
-            if choices.method:
-                raise BadArgument("--method is for a Python model's own routes; the v2 protocol takes only --model")
-            workload = v2_workload(address, choices, fleet)
+        if options.model or not _has_contract(address, pool):
+            if options.method:
+                raise UsageError("--method is for a Python model's own routes; the v2 protocol takes only --model")
+            workload = v2_workload(address, options, pool)
         else:
             with connect(address.url, ca_file=target.ca_file) as client:
                 interface = client._interface
-            workload = method_workload(interface, choices, address.is_grpc, lambda: _openapi(target, fleet))
-        _try(workload, target, fleet)
+            workload = method_workload(interface, options, address.is_grpc, lambda: _openapi(target, pool))
+        _try(workload, target, pool)
     return workload
 
 
-def _has_contract(address: Address, fleet: GeneratorPool) -> bool:
+def _has_contract(address: Address, pool: GeneratorPool) -> bool:
     try:
-        fleet.ask(address, [Request(media.METADATA_RPC, b"") if address.is_grpc else Request(media.METADATA_PATH)])
+        pool.ask(address, [Request(media.METADATA_RPC, b"") if address.is_grpc else Request(media.METADATA_PATH)])
     except Failed as failure:
         if not failure.is_not_found:
             raise
@@ -82,17 +96,17 @@ def _has_contract(address: Address, fleet: GeneratorPool) -> bool:
     return True
 
 
-def _openapi(target: Target, fleet: GeneratorPool) -> bytes:
+def _openapi(target: Target, pool: GeneratorPool) -> bytes:
     """It holds the model's examples, and only HTTP serves it."""
     address = Address(target.server.http) if target.server else target.address
     with contextlib.suppress(Failed):
-        return b"" if address.is_grpc else fleet.ask(address, [Request("/openapi.json")])[0][0]
+        return b"" if address.is_grpc else pool.ask(address, [Request("/openapi.json")])[0][0]
     return b""
 
 
-def _try(workload: Workload, target: Target, fleet: GeneratorPool) -> None:
+def _try(workload: Workload, target: Target, pool: GeneratorPool) -> None:
     try:
-        fleet.ask(target.address, workload.requests[:1])
+        pool.ask(target.address, workload.requests[:1])
     except Failed as failure:
         if isinstance(failure, NoConnection) or failure.cause in _NO_KEY:
             raise

@@ -8,6 +8,7 @@ import typer
 
 from acugen.cli.bench import bench
 from acugen.cli.call import call
+from acugen.cli.declare import Command, command_group
 from acugen.cli.deploy import deploy
 from acugen.cli.export import export
 from acugen.cli.generate import generate
@@ -18,17 +19,36 @@ from acugen.cli.push import push
 from acugen.cli.tune import tune
 from acugen.wire.errors import Error
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot spell is no reason to fail
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        _app()(prog_name="acugen")
+    except Error as error:
+        typer.secho(f"error: {error}", fg="red", err=True)
+        sys.exit(1)
+
+
+def _app() -> typer.Typer:
+    app = command_group("Turn a typed Python function around an ONNX model into a protobuf service and its image.")
+    app.callback()(_acugen)
+    sections = {
+        "Build and serve": (push, generate, serve, call),
+        "Prepare an ONNX model": (export, inspect, optimize),
+        "Measure": (bench, tune),
+        "Share and deploy": (hub,),
+    }
+    for title, commands in sections.items():
+        for command in commands:
+            app.command(cls=Command, rich_help_panel=title)(command)
+    app.add_typer(deploy, name="deploy", rich_help_panel="Share and deploy")
+    return app
 
 
 def serve() -> None:
-    """Serve the model over HTTP and gRPC."""
+    """Serve a model over HTTP and gRPC, without building an image."""
     # Only listed here: `acugen.__main__` runs it without typer.
-
-
-for command in (push, serve, generate, call, export, inspect, optimize, bench, tune, hub):
-    app.command()(command)
-app.add_typer(deploy, name="deploy")
 
 
 def _show_version(is_asked: bool) -> None:
@@ -39,18 +59,9 @@ def _show_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
-def main(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+def _acugen(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show acugen's version, and exit.")
+    ] = False,
 ) -> None:
-    """From a typed Python function around an ONNX model to a protobuf service and its image."""
-
-
-def run() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot spell is no reason to fail
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        app(prog_name="acugen")
-    except Error as error:
-        typer.secho(f"error: {error}", fg="red", err=True)
-        sys.exit(1)
+    pass

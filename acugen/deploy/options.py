@@ -4,12 +4,12 @@ import hashlib
 import re
 import unicodedata
 
-from acugen.errors import Diagnostic
+from acugen.errors import UsageError
 
 _LONGEST_NAME = 58  # of the 63 characters in a Kubernetes Service's name, "-grpc" takes five
 
 
-class BadOption(Diagnostic):
+class BadOption(UsageError):
     """An option has a value that the platform would refuse, or misread."""
 
 

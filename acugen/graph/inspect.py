@@ -7,7 +7,7 @@ import statistics
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,10 @@ from typing import Any
 import onnx
 import onnxruntime
 
-from acugen.errors import ModelError
+from acugen.bundle.observe import observe
+from acugen.codegen.proto import render_proto
+from acugen.common.kinds import is_onnx, is_weights, locate
+from acugen.errors import Diagnostic, ModelError, UsageError, require_extra
 from acugen.graph.files import require_file
 from acugen.graph.notation import MAX_ELEMENTS
 from acugen.graph.quiet import cpu_session
@@ -35,6 +38,7 @@ from acugen.inference.prepare import Graph, with_constant_weights
 from acugen.inference.session import DEPENDS_ON_DATA
 from acugen.triton.config import backend_named, chosen_versions, model_file, read_config
 from acugen.triton.layout import ModelDirectory, backend_of, is_repository, list_models
+from acugen.wire.nodes import Contract
 
 _RUNS, _SECONDS = 5, 1
 _HOLD_OTHERS = ("If", "Loop", "Scan")  # whose time is counted again in the nodes of their bodies
@@ -255,3 +259,44 @@ def _look_into(model: ModelDirectory, config: Any, version: VersionSummary) -> N
         version.graph = describe(file)
     elif not file.is_dir():
         require_file(file)
+
+
+@dataclass(frozen=True)
+class RepositorySummary:
+    models: list[ModelSummary]
+
+    @property
+    def problems(self) -> list[str]:
+        return [problem for model in self.models for problem in model.problems]
+
+
+@dataclass(frozen=True)
+class PythonSummary:
+    contract: Contract
+    skipped: Mapping[str, str]
+    """The functions that are not served, each with the reason."""
+    proto: str
+    problems: tuple[str, ...] = ()
+
+
+Summary = GraphSummary | RepositorySummary | PythonSummary
+
+
+def inspect_model(path: Path, *, for_viewing: bool = False) -> Summary:
+    """An ONNX file, a repository or a Python file. `for_viewing` first refuses what Netron could not show."""
+    if not path.is_dir():
+        require_file(path)
+    is_graph = not path.is_dir() and (is_onnx(path) or is_weights(path.name))
+    if for_viewing:
+        if not is_graph:
+            raise UsageError("--view shows an ONNX file; give one of those")
+        require_extra("view", "netron")
+    if is_graph:
+        return describe(path)
+    return RepositorySummary(describe_repository(path)) if path.is_dir() else _describe_python(path)
+
+
+def _describe_python(path: Path) -> PythonSummary:
+    if isinstance(model := observe(locate(path), None).outcome, Diagnostic):
+        raise model
+    return PythonSummary(model.contract, model.skipped, render_proto(model.contract))

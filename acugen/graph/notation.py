@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from acugen.wire.errors import BadInput
+from acugen.errors import UsageError
 
 MAX_ELEMENTS = 2**28
 _DTYPES = ("float32", "float64", "int64", "int32", "int16", "int8", "uint8", "bool")
@@ -23,9 +23,9 @@ def read_inputs(texts: Iterable[str]) -> dict[str, InputSpec]:
     for name, found in _by_name(texts, _INPUT, "NAME:SHAPE or NAME:SHAPE:DTYPE, such as image:1x3x299x299").items():
         shape, dtype = _numbers(found["shape"]), found["dtype"] and found["dtype"].lower()
         if not 0 < math.prod(shape) <= MAX_ELEMENTS:
-            raise BadInput(f"{found[0]} must have from 1 to {MAX_ELEMENTS:,} elements")
+            raise UsageError(f"{found[0]} must have from 1 to {MAX_ELEMENTS:,} elements")
         if dtype not in (None, *_DTYPES):
-            raise BadInput(f"{found[0]} has an unknown dtype; give one of {', '.join(_DTYPES)}")
+            raise UsageError(f"{found[0]} has an unknown dtype; give one of {', '.join(_DTYPES)}")
         specs[name] = InputSpec(shape, dtype)
     return specs
 
@@ -39,9 +39,9 @@ def _by_name(texts: Iterable[str], pattern: re.Pattern[str], form: str) -> dict[
     matches = {}
     for text in texts:
         if not (found := pattern.fullmatch(text.strip())):
-            raise BadInput(f"write {text!r} as {form}")
+            raise UsageError(f"write {text!r} as {form}")
         if found["name"] in matches:
-            raise BadInput(f"{found['name']} is given twice")
+            raise UsageError(f"{found['name']} is given twice")
         matches[found["name"]] = found
     return matches
 

@@ -11,7 +11,7 @@ import onnx
 from onnxruntime import quantization
 from onnxruntime.transformers.onnx_model import OnnxModel
 
-from acugen.errors import BuildError, ModelError
+from acugen.errors import BuildError, ModelError, UsageError
 from acugen.graph.compare import Deviation, deviations, milliseconds
 from acugen.graph.files import staged
 from acugen.graph.quiet import cause_of, cpu_session, hushed, muted
@@ -27,6 +27,7 @@ TOLERANCES = {"lossless": 1e-4, "fp16": 1e-2, "int8": 1e-1}
 MAX_BYTES = 2_000_000_000  # protobuf's limit for one file, less some room
 _MADE_UP = 8
 _HELD_OUT = 4  # one sample in this many
+_NOISE = 1.05  # a smaller gain in speed may be chance
 
 # The faster, then the more exact. Not signed 8-bit ones: their sums saturate on x86 processors that lack VNNI, so an
 # error measured here would not hold there.
@@ -203,3 +204,60 @@ def _upgraded(content: bytes) -> bytes:
         return content
     model = onnx.version_converter.convert_version(onnx.load_model_from_string(content), _PER_CHANNEL_OPSET)
     return bytes(model.SerializeToString())
+
+
+@dataclass(frozen=True)
+class OptimizeOptions:
+    fp16: bool
+    int8: bool
+    calibration: Path | None
+    data: Path | None
+    tolerance: float | None
+    out: Path | None
+
+    def __post_init__(self) -> None:
+        if self.fp16 and (self.int8 or self.calibration):
+            raise UsageError("--fp16 goes with neither --int8 nor --calibration")
+        if self.tolerance is not None and not self.tolerance >= 0:
+            raise UsageError("--tolerance must be 0 or more")
+
+    @property
+    def step(self) -> Step:
+        if self.fp16:
+            return "fp16"
+        return "int8" if self.int8 or self.calibration else "lossless"
+
+
+@dataclass(frozen=True)
+class Optimization:
+    report: OptimizeReport
+    warnings: list[str]
+    written: Path | None = None
+    failure: BuildError | None = None
+    """Why nothing was written."""
+
+
+def optimize_model(path: Path, options: OptimizeOptions) -> Optimization:
+    out = options.out or path.parent / f"{path.stem}.{options.step}.onnx"
+    report = optimize_graph(
+        path, out, options.step, data=options.data, calibration=options.calibration, tolerance=options.tolerance
+    )
+    warnings, worst = list(_warnings(report)), report.worst
+    if report.passed:
+        return Optimization(report, warnings, written=out)
+    problem = f"nothing was written: the error of {worst.output}, {worst.error:.2g}, is past {report.tolerance:g}"
+    remedy = "If the model's users can bear that, raise --tolerance."
+    return Optimization(report, warnings, failure=BuildError(problem, remedy))
+
+
+def _warnings(report: OptimizeReport) -> Iterator[str]:
+    if report.step == "lossless":
+        return
+    if report.made_up:
+        yield "made-up inputs say little about the error on real ones; give some with --data"
+    if report.step == "int8" and not report.calibration_samples:
+        yield "dynamic int8 takes its scales from the whole batch, so this graph cannot be served with batching"
+    if report.step == "int8" and report.optimized.milliseconds * _NOISE > report.original.milliseconds:
+        yield "it is no faster than the original on this CPU"
+    if report.step == "fp16":
+        yield "a CPU does most of this graph's arithmetic in fp32, so on a GPU the error may be larger"

@@ -1,4 +1,4 @@
-"""The reports as text, and as JSON."""
+"""The reports of `acugen export`, `inspect` and `optimize`, as text and as JSON."""
 
 import dataclasses
 import json
@@ -7,18 +7,60 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from acugen.graph.export.conversion import Exported
-    from acugen.graph.inspect import GraphSummary, ModelSummary
-    from acugen.graph.optimize import OptimizeReport
-    from acugen.graph.reading import GraphSignature
+from acugen.graph.inspect import GraphSummary, ModelSummary, PythonSummary, RepositorySummary, Summary
+from acugen.graph.reading import GraphSignature
+from acugen.schema.listing import list_methods
+from acugen.wire.storage import dump_contract
 
-FORMAT = 1
+if TYPE_CHECKING:  # these import PyTorch and the quantiser
+    from acugen.graph.export.conversion import Exported
+    from acugen.graph.export.destinations import Written
+    from acugen.graph.optimize import Optimization, OptimizeReport
+
+_FORMAT = 1
 _WIDTH = 110
 _BUSIEST = 5
 
 
-def as_json(*reports: Any, **extra: Any) -> str:
+def export_text(written: "Written") -> str:
+    return _as_text([*_of_export(written.exported), *(f"Wrote {file}" for file in written.files)])
+
+
+def export_json(written: "Written") -> str:
+    return _as_json(written.exported, files=written.files)
+
+
+def inspection_text(summary: Summary) -> str:
+    if isinstance(summary, PythonSummary):
+        return f"{list_methods(summary.contract, summary.skipped)}\n\n{summary.proto.rstrip()}"
+    if isinstance(summary, RepositorySummary):
+        return _as_text(line for model in summary.models for line in _of_model(model))
+    return _as_text(_of_graph(summary))
+
+
+def inspection_json(summary: Summary) -> str:
+    if not isinstance(summary, PythonSummary):
+        return _as_json(summary)
+    contract = summary.contract
+    return _as_json(
+        name=contract.name,
+        methods=[method.name for method in contract.methods],
+        skipped=summary.skipped,
+        proto=summary.proto,
+        contract=dump_contract(contract),
+    )
+
+
+def optimization_text(optimization: "Optimization") -> str:
+    wrote = [f"Wrote {optimization.written}"] if optimization.written else []
+    return _as_text([*_of_optimizing(optimization.report), *wrote])
+
+
+def optimization_json(optimization: "Optimization") -> str:
+    return _as_json(optimization.report, written=optimization.written)
+
+
+def _as_json(*reports: Any, **extra: Any) -> str:
     """One object with the fields of all these. Infinity, which JSON lacks, is null."""
 
     def plain(value: Any) -> Any:
@@ -31,21 +73,21 @@ def as_json(*reports: Any, **extra: Any) -> str:
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
     fields = {key: value for report in (*reports, extra) for key, value in plain(report).items()}
-    return json.dumps({"format": FORMAT, **fields}, indent=2, default=str)
+    return json.dumps({"format": _FORMAT, **fields}, indent=2, default=str)
 
 
-def as_text(lines: Iterable[str]) -> str:
+def _as_text(lines: Iterable[str]) -> str:
     """A name from a file cannot steer the terminal."""
     return "\n".join("".join(each if each.isprintable() else ascii(each)[1:-1] for each in line) for line in lines)
 
 
-def of_export(exported: "Exported") -> Iterator[str]:
+def _of_export(exported: "Exported") -> Iterator[str]:
     yield from _signature(exported)
     differences = (f"{trial.difference:.1e} on {trial.shapes}" for trial in exported.trials)
     yield from _section("Largest difference from PyTorch", differences)
 
 
-def of_graph(graph: "GraphSummary") -> Iterator[str]:
+def _of_graph(graph: GraphSummary) -> Iterator[str]:
     opsets = ", ".join(f"{domain} {version}" for domain, version in graph.opsets.items())
     yield f"{graph.path}: {_size(graph.bytes)}, {graph.parameters:,} parameters"
     yield f"  opset {opsets}; IR version {graph.ir_version}" + (f"; from {graph.producer}" if graph.producer else "")
@@ -65,17 +107,17 @@ def of_graph(graph: "GraphSummary") -> Iterator[str]:
     yield from _section("What slows it", graph.slowdowns or ["nothing that we know to look for"])
 
 
-def of_model(model: "ModelSummary") -> Iterator[str]:
-    batching = f": max_batch_size {model.max_batch_size}" + ", dynamic_batching" * model.dynamic_batching
-    yield f"Model {model.name}" + batching * bool(model.max_batch_size)
+def _of_model(model: ModelSummary) -> Iterator[str]:
+    dynamic = ", dynamic_batching" if model.dynamic_batching else ""
+    batching = f": max_batch_size {model.max_batch_size}{dynamic}" if model.max_batch_size else ""
+    yield f"Model {model.name}{batching}"
     for each in model.versions:
-        yield f"  Version {each.version}: {each.backend or 'no model'}" + ", left out by version_policy" * (
-            not each.served
-        )
-        yield from (f"    {line}" for line in (of_graph(each.graph) if each.graph else ()))
+        left_out = "" if each.served else ", left out by version_policy"
+        yield f"  Version {each.version}: {each.backend or 'no model'}{left_out}"
+        yield from (f"    {line}" for line in (_of_graph(each.graph) if each.graph else ()))
 
 
-def of_optimizing(report: "OptimizeReport") -> Iterator[str]:
+def _of_optimizing(report: "OptimizeReport") -> Iterator[str]:
     before, after = report.original, report.optimized
     step = {"lossless": "Lossless preparation", "fp16": "fp16", "int8": f"Dynamic int8 with {report.weights} weights"}
     title, samples = step[report.step], "made-up samples" if report.made_up else "samples"
@@ -95,7 +137,7 @@ def of_optimizing(report: "OptimizeReport") -> Iterator[str]:
         yield f"  error  {each.output}: {each.error:.2g} {detail}"
 
 
-def _signature(graph: "GraphSignature | GraphSummary") -> Iterator[str]:
+def _signature(graph: GraphSignature | GraphSummary) -> Iterator[str]:
     yield from _section("Inputs", map(str, graph.inputs))
     yield from _section("Outputs", map(str, graph.outputs))
 

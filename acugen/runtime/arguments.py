@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from acugen.common.text import decode_text
+from acugen.errors import UsageError
 from acugen.wire.bodies import Bodies, RawSide, holds_bytes, text_to_data
-from acugen.wire.errors import Error
 from acugen.wire.layout import present_type
 from acugen.wire.names import json_name
 from acugen.wire.nodes import Contract, Field, Tensor
@@ -15,7 +15,7 @@ from acugen.wire.nodes import Contract, Field, Tensor
 NPY = b"\x93NUMPY"
 
 
-class BadArgument(Error):
+class BadArgument(UsageError):
     """The command line is wrong, which is bad usage and no failure of the model."""
 
 

@@ -48,18 +48,18 @@ def _entrant(entrant: Entrant) -> dict[str, Any]:
     }
 
 
-def as_page(outcome: Outcome, goal: Goal, rig: Harness, seconds: float) -> str:
+def as_page(outcome: Outcome, goal: Goal, harness: Harness, seconds: float) -> str:
     trials, verdict = ranked(outcome.trials, goal), outcome.verdict
     entrants = [verdict.default, *([verdict.challenger] if verdict.challenger else [])]
     pictures = draw(trials, [each.typical.setting for each in entrants], goal)
-    gpus = f", {len(rig.gpus)} GPU{'s' * (len(rig.gpus) > 1)}" if rig.gpus else ""
+    gpus = f", {len(harness.gpus)} GPU{'s' * (len(harness.gpus) > 1)}" if harness.gpus else ""
     return templates.render(
         "proto_templates/tune/report.html.j2",
-        name=rig.subject.name,
-        workload=str(rig.workload),
-        machine=f"{platform.system()} on {platform.machine()}, {rig.space.cores} usable cores{gpus}",
-        has_gpus=bool(rig.gpus),
-        reference=rig.reference,
+        name=harness.subject.name,
+        workload=str(harness.workload),
+        machine=f"{platform.system()} on {platform.machine()}, {harness.space.cores} usable cores{gpus}",
+        has_gpus=bool(harness.gpus),
+        reference=harness.reference,
         seconds=seconds,
         outcome=outcome,
         entrants=entrants,

@@ -15,23 +15,20 @@ from acugen.bench.load.pool import GeneratorPool
 from acugen.bench.workload import the_one
 from acugen.common import files
 from acugen.common.kinds import is_code_or_weights, locate
-from acugen.errors import Diagnostic
+from acugen.errors import Diagnostic, UsageError
 from acugen.inference.device import CPU, CUDA
-from acugen.runtime.arguments import BadArgument
 from acugen.serve.settings import TUNABLE, Settings, read_tuned, tuned_bytes, tuned_path
 from acugen.triton.config import config_text, read_config
-from acugen.triton.layout import CONFIG, list_models
+from acugen.triton.layout import CONFIG, is_repository, list_models
 from acugen.triton.messages import ModelConfig
 from acugen.tune.space import BATCHES, Setting, Space
 from acugen.wire import media
 
+_BACKUP = "config.before.pbtxt"
 # As flags, these overrule the environment and the last tuning.
-UNTUNED = {field.name: field.metadata["default"] for field in dataclasses.fields(Settings) if field.name in TUNABLE}
+_UNTUNED = {field.name: field.metadata["default"] for field in dataclasses.fields(Settings) if field.name in TUNABLE}
 
-Launch = tuple[Path, Mapping[str, str]]  # the MODEL and the options for `acugen serve`
-
-
-BACKUP = "config.before.pbtxt"
+_Launch = tuple[Path, Mapping[str, str]]  # the MODEL and the options for `acugen serve`
 
 
 class Subject(Protocol):
@@ -43,19 +40,30 @@ class Subject(Protocol):
     def files(self) -> list[Path]:
         """If one of these changes, earlier trials no longer count."""
 
-    def survey(self, fleet: GeneratorPool, address: Address) -> list[str]:
+    def survey(self, pool: GeneratorPool, address: Address) -> list[str]:
         """Asks its server, at this HTTP address, how it runs. Returns the providers of ONNX Runtime in use."""
 
     def narrowed(self, space: Space) -> Space:
         """Without what cannot be set, or kept, for it. Comes after `survey`."""
 
-    def under(self, setting: Setting) -> contextlib.AbstractContextManager[Launch]: ...
+    def under(self, setting: Setting) -> contextlib.AbstractContextManager[_Launch]: ...
 
     def check_out(self, out: Path) -> None:
         """Raises if the report cannot go there."""
 
     def keep(self, setting: Setting, out: Path) -> str:
         """Returns a sentence that says what was written."""
+
+
+def open_subject(path: Path, model: str | None, apply: bool) -> Subject:
+    if is_repository(path):
+        return RepositoryModel(path, model, apply)
+    if path.is_dir():
+        remedy = "Give a Python file, an ONNX model, or a folder that holds NAME/1/model.onnx."
+        raise Diagnostic("this is a folder, and no model repository", remedy, str(path))
+    if apply:
+        raise UsageError("--apply is for a repository; a model file's settings always go in a file beside it")
+    return ModelFile(path)
 
 
 class ModelFile:
@@ -65,7 +73,7 @@ class ModelFile:
         files.check_writable(tuned_path(path))
 
     def earlier(self) -> Setting:
-        texts = {name: text for name, text in read_tuned(self._path).items() if text != UNTUNED[name]}
+        texts = {name: text for name, text in read_tuned(self._path).items() if text != _UNTUNED[name]}
         settings = Settings.only(texts)
         return Setting(**{name: getattr(settings, name) for name in texts})
 
@@ -73,16 +81,16 @@ class ModelFile:
         neighbours = (each for each in self._path.parent.iterdir() if is_code_or_weights(each.name))
         return sorted({self._path, *filter(Path.is_file, neighbours)})
 
-    def survey(self, fleet: GeneratorPool, address: Address) -> list[str]:
-        ((metadata,),) = fleet.ask(address, [Request(media.METADATA_PATH)])
+    def survey(self, pool: GeneratorPool, address: Address) -> list[str]:
+        ((metadata,),) = pool.ask(address, [Request(media.METADATA_PATH)])
         return list(json.loads(metadata)["acugen"]["providers"])
 
     def narrowed(self, space: Space) -> Space:
         return space
 
     @contextlib.contextmanager
-    def under(self, setting: Setting) -> Iterator[Launch]:
-        yield self._path, UNTUNED | setting.texts
+    def under(self, setting: Setting) -> Iterator[_Launch]:
+        yield self._path, _UNTUNED | setting.texts
 
     def check_out(self, out: Path) -> None:
         pass
@@ -115,20 +123,22 @@ class RepositoryModel:
         folder = self._folder
         return [*folder.side_files(), *(file for version in folder.versions for file in folder.version_files(version))]
 
-    def survey(self, fleet: GeneratorPool, address: Address) -> list[str]:
-        self._served = json.loads(fleet.ask(address, [Request(f"/v2/models/{self.name}/config")])[0][0])
+    def survey(self, pool: GeneratorPool, address: Address) -> list[str]:
+        self._served = json.loads(pool.ask(address, [Request(f"/v2/models/{self.name}/config")])[0][0])
         return [CUDA if any(group["kind"] == "KIND_GPU" for group in self._served["instance_group"]) else CPU]
 
     def narrowed(self, space: Space) -> Space:
         """`max_batch_size` is also the most that a client may send, so it never shrinks, and 0 stays 0."""
-        rows = self._served["max_batch_size"] * (not self._config.HasField("sequence_batching"))
-        batches = [*(size for size in BATCHES if size > rows > 0), *[rows] * (rows > 1)]
+        rows = 0 if self._config.HasField("sequence_batching") else self._served["max_batch_size"]
+        batches = [size for size in BATCHES if size > rows > 0]
+        if rows > 1:
+            batches.append(rows)
         has_tensorrt = "gpu_instances" in space.values and self._served["backend"] == "onnxruntime"
         changes: dict[str, list[int]] = {"batch": batches} | ({} if has_tensorrt else {"precision": []})
         return dataclasses.replace(space, values={**space.values, **changes})
 
     @contextlib.contextmanager
-    def under(self, setting: Setting) -> Iterator[Launch]:
+    def under(self, setting: Setting) -> Iterator[_Launch]:
         with tempfile.TemporaryDirectory(prefix="acugen-tune-") as scratch:
             (folder := Path(scratch, self.name)).mkdir()
             for entry in self._folder.path.iterdir():
@@ -136,15 +146,13 @@ class RepositoryModel:
                     _link(entry.absolute(), folder / entry.name)
             (folder / CONFIG).write_text(config_text(configured(self._config, setting)), encoding="utf-8")
             try:
-                yield Path(scratch), UNTUNED | _for_the_server(setting).texts
+                yield Path(scratch), _UNTUNED | _for_the_server(setting).texts
             except Diagnostic as error:
                 raise type(error)(*(text.replace(scratch, str(self._repository)) for text in error.args)) from None
 
     def check_out(self, out: Path) -> None:
         if out.resolve().is_relative_to(self._repository.resolve()):
-            raise BadArgument(
-                f"{out} is inside the repository, where it would be taken for a model; give another --out"
-            )
+            raise UsageError(f"{out} is inside the repository, where it would be taken for a model; give another --out")
 
     def keep(self, setting: Setting, out: Path) -> str:
         config, server = configured(self._config, setting), _for_the_server(setting)
@@ -158,7 +166,7 @@ class RepositoryModel:
             return f"The new config is {out / CONFIG}. Copy it to {self._config_path}, as --apply would.{flags}"
         kept = ""
         if self._config_path.is_file():
-            files.save(backup := _unused(out / BACKUP), self._config_path.read_bytes())
+            files.save(backup := _unused(out / _BACKUP), self._config_path.read_bytes())
             kept = f" The old one is {backup}."
         files.save(self._config_path, text)
         return f"{self._config_path} has the new settings.{kept}{flags}"

@@ -8,7 +8,8 @@ from pathlib import Path
 from acugen.bench.load.pool import GeneratorPool
 from acugen.bench.measure import Pace
 from acugen.bench.workload import WorkloadOptions
-from acugen.tune.harness import Harness, TuneOptions
+from acugen.tune.harness import Harness
+from acugen.tune.options import HarnessOptions
 from acugen.tune.search import in_turn
 from acugen.tune.space import Setting
 from acugen.tune.subjects import ModelFile
@@ -28,7 +29,7 @@ def measure(folder: Path) -> Finding:
     report = acugen("tune", "mlp.py", folder=folder)
     seconds, chosen = time.monotonic() - began, model.earlier()
     with GeneratorPool() as fleet:
-        rig = Harness(model, TuneOptions(WorkloadOptions()), fleet)
+        rig = Harness(model, HarnessOptions(WorkloadOptions()), fleet)
         grid = {setting: _run(rig, setting, LEVELS, Pace(0.2, 3)) for setting in rig.space.grid()}
         order = sorted(grid, key=lambda setting: -_GOAL.score(grid[setting]))
         speeds = _play_off(rig, [grid[setting] for setting in dict.fromkeys([chosen, *order[:FINALISTS]])])

@@ -44,7 +44,7 @@ def server(model):
 
 
 @pytest.fixture(scope="package")
-def fleet():
+def pool():
     with GeneratorPool(2) as started:
         yield started
 

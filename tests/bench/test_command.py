@@ -4,14 +4,12 @@ import socket
 
 import pytest
 import trustme
-import typer
 from PIL import Image
 
+from acugen.bench.options import read_loads
 from acugen.bench.targets import remote_target, workload_for
 from acugen.bench.workload import WorkloadOptions
-from acugen.cli.load_options import read_loads
-from acugen.errors import Diagnostic
-from acugen.runtime.arguments import BadArgument
+from acugen.errors import Diagnostic, UsageError
 from tests.support import PATIENCE, acugen, serving, write_model
 
 
@@ -72,37 +70,37 @@ def test_bad_usage(arguments, status, message, tmp_path):
     assert "Traceback" not in done.stderr
 
 
-def find(fleet, url, ca_file=None, **choices):
-    return workload_for(remote_target(url, ca_file, PATIENCE), WorkloadOptions(**choices), fleet)
+def find(pool, url, ca_file=None, **options):
+    return workload_for(remote_target(url, ca_file, PATIENCE), WorkloadOptions(**options), pool)
 
 
 @pytest.mark.parametrize("scheme", ["http", "grpc"])
-def test_an_unreachable_target(fleet, scheme):
+def test_an_unreachable_target(pool, scheme):
     with socket.socket() as closed, pytest.raises(Diagnostic, match=r"it cannot be reached .*Connection refused"):
         closed.bind(("127.0.0.1", 0))
-        find(fleet, f"{scheme}://127.0.0.1:{closed.getsockname()[1]}")
+        find(pool, f"{scheme}://127.0.0.1:{closed.getsockname()[1]}")
 
 
-def test_the_wrong_port(fleet, server):
+def test_the_wrong_port(pool, server):
     with pytest.raises(Diagnostic, match="start the address with grpc://"):
-        find(fleet, f"http://{server.target}")
+        find(pool, f"http://{server.target}")
 
 
-def test_a_failing_call_or_a_wrong_name(fleet, url):
+def test_a_failing_call_or_a_wrong_name(pool, url):
     with pytest.raises(Diagnostic, match=r"with made-up inputs, failed: .*not this one\nGive real inputs"):
-        find(fleet, url, method="refuse")
-    with pytest.raises(BadArgument, match="there is no model 'nope'; the models are: count, double"):
-        find(fleet, url, model="nope")
+        find(pool, url, method="refuse")
+    with pytest.raises(UsageError, match="there is no model 'nope'; the models are: count, double"):
+        find(pool, url, model="nope")
 
 
 @pytest.mark.parametrize("url", ["ftp://host", "http://", "http://host:port", "http://a b", "http://[::1", "http://é"])
 def test_bad_addresses(url):
-    with pytest.raises(BadArgument, match="is not an address"):
+    with pytest.raises(UsageError, match="is not an address"):
         remote_target(url, None, 1)
 
 
 @pytest.mark.slow
-def test_keys_and_tls(fleet, model, tmp_path, monkeypatch):
+def test_keys_and_tls(pool, model, tmp_path, monkeypatch):
     (authority := trustme.CA()).cert_pem.write_to_path(ca_file := tmp_path / "ca.pem")
     certificate = authority.issue_cert("127.0.0.1")
     certificate.cert_chain_pems[0].write_to_path(tmp_path / "cert.pem")
@@ -112,11 +110,11 @@ def test_keys_and_tls(fleet, model, tmp_path, monkeypatch):
         for url in (server.http, server.grpc):
             monkeypatch.setenv("ACUGEN_API_KEY", "wrong")
             with pytest.raises(Diagnostic, match="Set ACUGEN_API_KEY"):
-                find(fleet, url, ca_file, method="nap")
+                find(pool, url, ca_file, method="nap")
             monkeypatch.setenv("ACUGEN_API_KEY", "secret")
-            assert find(fleet, url, ca_file, method="nap").name == "nap"
+            assert find(pool, url, ca_file, method="nap").name == "nap"
             with pytest.raises(Diagnostic, match="CERTIFICATE_VERIFY_FAILED"):
-                find(fleet, url, method="nap")
+                find(pool, url, method="nap")
 
 
 @pytest.mark.parametrize(
@@ -129,5 +127,5 @@ def test_ranges(text, levels):
 
 @pytest.mark.parametrize("text", ["0", "1.5", "8:2", "1:", "1:2:3:4", "-1", "99999", "1:4000:1", "1,,2", "٣"])
 def test_bad_ranges(text):
-    with pytest.raises(typer.BadParameter):
+    with pytest.raises(UsageError):
         read_loads(text, None)

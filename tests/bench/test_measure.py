@@ -9,7 +9,7 @@ from array import array
 import numpy as np
 import pytest
 
-from acugen.bench.load.calls import Address, Failed, Load, Request, Tally
+from acugen.bench.load.calls import Address, CallStats, Failed, Load, Request
 from acugen.bench.load.generator import Generator
 from acugen.bench.measure import Meter, Pace, Window, _is_steady
 from acugen.bench.targets import remote_target, workload_for
@@ -21,19 +21,19 @@ from tests.support import PATIENCE
 BRIEF = Pace(window=0.05, most_windows=3)
 
 
-def prepared(fleet, url, **choices):
+def prepared(pool, url, **options):
     target = remote_target(url, None, PATIENCE)
-    return target.address, workload_for(target, WorkloadOptions(**choices), fleet)
+    return target.address, workload_for(target, WorkloadOptions(**options), pool)
 
 
-def answers(fleet, address, workload):
-    return [list(map(workload.decode, items)) for items in fleet.ask(address, workload.requests)]
+def answers(pool, address, workload):
+    return [list(map(workload.decode, items)) for items in pool.ask(address, workload.requests)]
 
 
 @pytest.mark.parametrize("route", ["method", "model"])
-def test_callers_queue_for_a_function_of_known_time(fleet, url, route):
-    address, workload = prepared(fleet, url, pairs=[f"seconds={NAP}"], **{route: "nap"})
-    result = Meter(fleet, address, workload).measure(Load(3), BRIEF)
+def test_callers_queue_for_a_function_of_known_time(pool, url, route):
+    address, workload = prepared(pool, url, pairs=[f"seconds={NAP}"], **{route: "nap"})
+    result = Meter(pool, address, workload).measure(Load(3), BRIEF)
     assert not result.errors
     assert 0 < result.throughput < 1.2 / NAP  # the model takes one call at a time
     assert 1000 * NAP <= result.latency_ms["p50"] <= result.latency_ms["p90"] <= result.latency_ms["p99"]
@@ -41,75 +41,75 @@ def test_callers_queue_for_a_function_of_known_time(fleet, url, route):
     assert result.queue_ms > 0
 
 
-def test_errors_are_never_throughput(fleet, url):
-    address, workload = prepared(fleet, url, method="nap")
+def test_errors_are_never_throughput(pool, url):
+    address, workload = prepared(pool, url, method="nap")
     path = workload.requests[0].path.replace("nap", "flaky")
     flaky = dataclasses.replace(workload, requests=(dataclasses.replace(workload.requests[0], path=path),))
-    result = Meter(fleet, address, flaky).measure(Load(1), BRIEF)
+    result = Meter(pool, address, flaky).measure(Load(1), BRIEF)
     assert abs(result.calls - result.failures) <= 1
     assert result.throughput == result.calls / result.seconds
     assert "calls failed" in result.warnings()[0]
     assert "an odd call" in result.warnings()[0]
 
 
-def test_a_rate_is_shared_among_the_processes(fleet, server):
+def test_a_rate_is_shared_among_the_processes(pool, server):
     began = time.perf_counter()
-    address, workload = prepared(fleet, server.http, method="greet")
-    with fleet.running(address, workload.requests, Load(rate=100)):
-        tally = Tally()
-        while tally.ended < 40:
-            tally.add(fleet.take()[0])
-    assert not tally.errors
-    assert tally.ended <= 1 + 100 * (time.perf_counter() - began)
+    address, workload = prepared(pool, server.http, method="greet")
+    with pool.running(address, workload.requests, Load(rate=100)):
+        stats = CallStats()
+        while stats.ended < 40:
+            stats.add(pool.take()[0])
+    assert not stats.errors
+    assert stats.ended <= 1 + 100 * (time.perf_counter() - began)
 
 
-def test_latency_at_a_rate_counts_from_when_a_call_was_due(fleet, server):
-    address, workload = prepared(fleet, server.http, method="nap")
+def test_latency_at_a_rate_counts_from_when_a_call_was_due(pool, server):
+    address, workload = prepared(pool, server.http, method="nap")
 
     async def ten_calls_on_one_connection():
-        generator, tally = Generator(), Tally()
+        generator, stats = Generator(), CallStats()
         await generator.start(address, workload.requests, Load(1, rate=10_000), time.perf_counter())
-        while tally.ended < 10:
+        while stats.ended < 10:
             await asyncio.sleep(0)
-            tally.add((await generator.take())[0])
+            stats.add((await generator.take())[0])
         await generator.stop()
-        return tally.latencies
+        return stats.latencies
 
     assert asyncio.run(ten_calls_on_one_connection())[9] > 9 * NAP
 
 
-def test_streams_are_read_to_their_end(fleet, url):
-    assert answers(fleet, *prepared(fleet, url, method="count", pairs=["up_to=3"])) == [[0, 1, 2]]
+def test_streams_are_read_to_their_end(pool, url):
+    assert answers(pool, *prepared(pool, url, method="count", pairs=["up_to=3"])) == [[0, 1, 2]]
     with pytest.raises(Diagnostic, match="out of numbers"):
-        prepared(fleet, url, method="count", pairs=["up_to=3", "fails=true"])
+        prepared(pool, url, method="count", pairs=["up_to=3", "fails=true"])
 
 
-def test_large_bodies(fleet, url, tmp_path):
+def test_large_bodies(pool, url, tmp_path):
     (tmp_path / "data").write_bytes(data := np.random.default_rng(0).bytes(5 * 2**20))
-    assert answers(fleet, *prepared(fleet, url, method="echo", pairs=[f"data=@{tmp_path / 'data'}"])) == [[data]]
+    assert answers(pool, *prepared(pool, url, method="echo", pairs=[f"data=@{tmp_path / 'data'}"])) == [[data]]
 
 
-def test_examples_come_from_the_service(fleet, server):
-    assert answers(fleet, *prepared(fleet, server.http, method="greet")) == [["hello one"], ["hello two"]]
+def test_examples_come_from_the_service(pool, server):
+    assert answers(pool, *prepared(pool, server.http, method="greet")) == [["hello one"], ["hello two"]]
 
 
-def test_v2_tensors_arrive_and_return(fleet, url):
-    ((outputs,),) = answers(fleet, *prepared(fleet, url, model="double", pairs=["rows=[1,2,3,4]"], batch_size=2))
+def test_v2_tensors_arrive_and_return(pool, url):
+    ((outputs,),) = answers(pool, *prepared(pool, url, model="double", pairs=["rows=[1,2,3,4]"], batch_size=2))
     assert outputs["value"].tolist() == [[2, 4, 6, 8]] * 2
 
 
 @pytest.mark.parametrize("scheme", ["http", "grpc"])
-def test_a_silent_server_times_out(fleet, scheme):
+def test_a_silent_server_times_out(pool, scheme):
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(Failed, match=r"timed out|DEADLINE"):
-        fleet.ask(Address(f"{scheme}://127.0.0.1:{silent.getsockname()[1]}", timeout=0.1), [Request("/a/b", b"")])
+        pool.ask(Address(f"{scheme}://127.0.0.1:{silent.getsockname()[1]}", timeout=0.1), [Request("/a/b", b"")])
 
 
-def test_a_server_that_goes_away_gives_only_errors(fleet, url, server):
-    _, workload = prepared(fleet, url, method="nap")
+def test_a_server_that_goes_away_gives_only_errors(pool, url, server):
+    _, workload = prepared(pool, url, method="nap")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = Address(f"{url.rpartition(':')[0]}:{closed.getsockname()[1]}")
-        result = Meter(fleet, address, workload).measure(Load(2), BRIEF)
+        result = Meter(pool, address, workload).measure(Load(2), BRIEF)
     assert result.throughput == 0
     assert result.latency_ms == {}
     assert list(result.errors) == ["no connection"]
@@ -127,12 +127,12 @@ def test_a_server_that_goes_away_gives_only_errors(fleet, url, server):
     ],
 )
 def test_steadiness(windows, percentile, is_steady):
-    made = [Window(Tally(array("d", latencies)), 1, 0, None) for latencies in windows]
+    made = [Window(CallStats(array("d", latencies)), 1, 0, None) for latencies in windows]
     assert _is_steady(made, percentile) is is_steady
 
 
-def test_the_generator_owns_up(fleet, server):
-    result = Meter(fleet, *prepared(fleet, server.http, method="nap")).measure(Load(1), BRIEF)
+def test_the_generator_owns_up(pool, server):
+    result = Meter(pool, *prepared(pool, server.http, method="nap")).measure(Load(1), BRIEF)
     assert 0 < result.generator_load < 0.85
     assert "generator" not in str(result.warnings())
     assert "is the bottleneck" in dataclasses.replace(result, generator_load=0.97).warnings()[0]

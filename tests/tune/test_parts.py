@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from acugen.tune import report
-from acugen.tune.harness import Monitor
+from acugen.tune.monitor import Monitor
 from acugen.tune.reference import difference
 from acugen.tune.space import Setting
 from acugen.tune.trials import Goal, Trial
@@ -91,14 +91,14 @@ def test_the_report_stands_alone_and_shows_text_as_text():
     goal, markup = Goal(max_latency_ms=50), "<script>alert(1)</script>"
     default, best = (trial(Setting(batch=n), 10 * (n or 8), gpu_memory=MIB, gpu_load=0.42) for n in (None, 32))
     trials = [default, best, Trial(Setting(batch=8), rejection=markup)]
-    rig = SimpleNamespace(
+    harness = SimpleNamespace(
         subject=SimpleNamespace(name=markup),
         workload=markup,
         space=SimpleNamespace(cores=2),
         gpus=["0"],
         reference=SimpleNamespace(is_repeatable=True, tolerance=0.02),
     )
-    page = report.as_page(Outcome(trials, judge(trials, [(default, best)] * 4, goal), True), goal, rig, 9)
+    page = report.as_page(Outcome(trials, judge(trials, [(default, best)] * 4, goal), True), goal, harness, 9)
     assert "<script" not in page
     assert page.count("&lt;script&gt;") == 4
     assert "--batch 32 is 4.00 times as fast" in page

@@ -11,11 +11,11 @@ import pytest
 from acugen.bench.load.pool import GeneratorPool
 from acugen.bench.measure import Pace
 from acugen.bench.workload import WorkloadOptions
-from acugen.errors import Diagnostic
-from acugen.runtime.arguments import BadArgument
+from acugen.errors import Diagnostic, UsageError
 from acugen.serve.settings import read_tuned
 from acugen.triton.config import read_config
-from acugen.tune.harness import Harness, OutOfTime, TuneOptions
+from acugen.tune.harness import Harness, OutOfTime
+from acugen.tune.options import HarnessOptions
 from acugen.tune.search import in_turn
 from acugen.tune.space import Setting
 from acugen.tune.subjects import ModelFile, RepositoryModel, configured
@@ -52,7 +52,7 @@ def one_core():
 
 
 @pytest.fixture(scope="module")
-def fleet():
+def pool():
     with GeneratorPool(1) as started:
         yield started
 
@@ -66,8 +66,8 @@ def repository(tmp_path):
     return tmp_path / "models"
 
 
-def briefly(rig, setting):
-    return rig.trial(setting, Pace(0.02, 1), in_turn([4]))
+def briefly(harness, setting):
+    return harness.trial(setting, Pace(0.02, 1), in_turn([4]))
 
 
 @pytest.mark.slow
@@ -107,33 +107,33 @@ def test_a_limit_that_nothing_meets(tmp_path, one_core):
 
 
 @pytest.mark.slow
-def test_settings_that_would_change_the_answers_are_rejected(tmp_path, fleet):
+def test_settings_that_would_change_the_answers_are_rejected(tmp_path, pool):
     graph = write_graph(
         tmp_path / "graph.onnx", "c = Constant <value = float {7.7777}> () z = Mul(x, c) y = Softmax <axis = 0> (z)"
     )
-    rig = Harness(
+    harness = Harness(
         ModelFile(graph),
-        TuneOptions(WorkloadOptions(shapes={"x": ((2, 2), (4, 4))}), allows_fp16=True, tolerance=1e-6),
-        fleet,
+        HarnessOptions(WorkloadOptions(shapes={"x": ((2, 2), (4, 4))}), allows_fp16=True, tolerance=1e-6),
+        pool,
     )
-    assert "cannot be batched" in briefly(rig, Setting(batch=8)).rejection
-    assert "over --tolerance 1e-06" in briefly(rig, Setting(precision="fp16")).rejection
-    rig.deadline = 0
+    assert "cannot be batched" in briefly(harness, Setting(batch=8)).rejection
+    assert "over --tolerance 1e-06" in briefly(harness, Setting(precision="fp16")).rejection
+    harness.deadline = 0
     with pytest.raises(OutOfTime):
-        briefly(rig, Setting())
+        briefly(harness, Setting())
 
 
 @pytest.mark.slow
-def test_a_repository_is_tried_without_being_touched(repository, fleet):
-    rig = Harness(
-        RepositoryModel(repository, "sine", apply=False), TuneOptions(WorkloadOptions(), over_grpc=True), fleet
+def test_a_repository_is_tried_without_being_touched(repository, pool):
+    harness = Harness(
+        RepositoryModel(repository, "sine", apply=False), HarnessOptions(WorkloadOptions(), over_grpc=True), pool
     )
-    assert rig.space.values["batch"] == [32, 128, 16]
-    (point,) = briefly(rig, Setting(batch=32, batch_wait=0.02)).points
+    assert harness.space.values["batch"] == [32, 128, 16]
+    (point,) = briefly(harness, Setting(batch=32, batch_wait=0.02)).points
     assert point.result.latency_ms["p50"] > 10  # four callers never fill the batch, so each run waits
     assert (repository / "sine/config.pbtxt").read_bytes() == CONFIG
     with pytest.raises(Diagnostic, match=r"models.broken"):
-        Harness(RepositoryModel(repository, "broken", apply=False), TuneOptions(WorkloadOptions()), fleet)
+        Harness(RepositoryModel(repository, "broken", apply=False), HarnessOptions(WorkloadOptions()), pool)
 
 
 def test_only_apply_replaces_a_config_and_the_old_one_is_kept(repository, tmp_path):
@@ -148,7 +148,7 @@ def test_only_apply_replaces_a_config_and_the_old_one_is_kept(repository, tmp_pa
         RepositoryModel(repository, "sine", apply=True).keep(Setting(batch=batch), tmp_path)
     assert read_config(own).max_batch_size == 128
     assert (tmp_path / "config.before.pbtxt").read_bytes() == CONFIG
-    with pytest.raises(BadArgument, match="inside the repository"):
+    with pytest.raises(UsageError, match="inside the repository"):
         RepositoryModel(repository, "sine", apply=False).check_out(repository / "tuning")
 
 

@@ -96,7 +96,7 @@ class ServerTimes:
 
 
 @dataclass
-class Tally:
+class CallStats:
     latencies: "array[float]" = field(default_factory=lambda: array("d"))  # of the good answers alone
     errors: Counter[str] = field(default_factory=Counter)
     error_details: dict[str, str] = field(default_factory=dict)  # one for each cause

@@ -13,7 +13,7 @@ from collections.abc import Coroutine
 from time import perf_counter, process_time
 from typing import Any
 
-from acugen.bench.load.calls import Address, Channel, Failed, Load, NoConnection, Request, ServerTimes, Tally
+from acugen.bench.load.calls import Address, CallStats, Channel, Failed, Load, NoConnection, Request, ServerTimes
 
 _RECONNECT_SECONDS = 0.01
 _DRAIN_SECONDS = 2.0
@@ -21,9 +21,9 @@ _DRAIN_SECONDS = 2.0
 
 class Generator:
     def __init__(self) -> None:
-        self._tally = Tally()
+        self._stats = CallStats()
         self._timings: list[bytes] = []
-        self._lines: list[Channel] = []
+        self._channels: list[Channel] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._is_running = False
 
@@ -33,12 +33,12 @@ class Generator:
         numbers = iter(range(len(requests)))
 
         async def call() -> None:
-            line = open_channel(address, requests)
+            channel = open_channel(address, requests)
             try:
                 for number in numbers:
-                    answers[number] = await line.send(number)
+                    answers[number] = await channel.send(number)
             finally:
-                await line.close()
+                await channel.close()
 
         for outcome in await asyncio.gather(*(call() for _ in range(at_once)), return_exceptions=True):
             if outcome:
@@ -49,18 +49,18 @@ class Generator:
         """With a rate, the first call is due at `begin`, and the concurrency is the most calls to have under way."""
         self._address, self._requests, self._is_running = address, requests, True
         self._numbers = itertools.cycle(range(len(requests)))
-        self._tally, self._timings = Tally(), []
+        self._stats, self._timings = CallStats(), []
         if load.rate:
             self._spawn(self._keep_time(load, begin))
         else:
             for _ in range(load.concurrency):
                 self._spawn(self._keep_calling(self._open()))
 
-    async def take(self) -> tuple[Tally, float]:
+    async def take(self) -> tuple[CallStats, float]:
         """What has ended since the last time, and the processor seconds that this process has used in all."""
-        tally, timings, self._tally, self._timings = self._tally, self._timings, Tally(), []
-        tally.server = ServerTimes.from_headers(timings)
-        return tally, process_time()
+        stats, timings, self._stats, self._timings = self._stats, self._timings, CallStats(), []
+        stats.server = ServerTimes.from_headers(timings)
+        return stats, process_time()
 
     async def stop(self) -> None:
         self._is_running = False
@@ -68,22 +68,22 @@ class Generator:
             await asyncio.wait(self._tasks, timeout=_DRAIN_SECONDS)
         for task in self._tasks:
             task.cancel()
-        while self._lines:
-            await self._lines.pop().close()
+        while self._channels:
+            await self._channels.pop().close()
 
-    async def _keep_calling(self, line: Channel) -> None:
+    async def _keep_calling(self, channel: Channel) -> None:
         while self._is_running:
-            await self._call(line, perf_counter())
+            await self._call(channel, perf_counter())
 
     async def _keep_time(self, load: Load, begin: float) -> None:
         """Latency counts from when a call was due, so a server that stalls cannot hide it by holding the calls up."""
         idle: asyncio.LifoQueue[Channel] = asyncio.LifoQueue()
         held_until = 0.0
 
-        async def call(line: Channel, due: float) -> None:
-            self._tally.lateness += perf_counter() - max(due, held_until)
-            await self._call(line, due)
-            idle.put_nowait(line)
+        async def call(channel: Channel, due: float) -> None:
+            self._stats.lateness += perf_counter() - max(due, held_until)
+            await self._call(channel, due)
+            idle.put_nowait(channel)
 
         for due in itertools.count(begin, 1 / load.rate):
             if (early := due - perf_counter()) > 0:
@@ -91,30 +91,30 @@ class Generator:
             if not self._is_running:
                 return
             if not idle.empty():
-                line = idle.get_nowait()
-            elif len(self._lines) < load.concurrency:
-                line = self._open()
+                channel = idle.get_nowait()
+            elif len(self._channels) < load.concurrency:
+                channel = self._open()
             else:
-                line = await idle.get()
+                channel = await idle.get()
                 held_until = perf_counter()  # by the server, so this is no lateness of ours
-            self._spawn(call(line, due))
+            self._spawn(call(channel, due))
 
-    async def _call(self, line: Channel, began: float) -> None:
+    async def _call(self, channel: Channel, began: float) -> None:
         try:
-            await line.send(next(self._numbers))
+            await channel.send(next(self._numbers))
         except Failed as failure:
-            self._tally.last_end = perf_counter()
-            self._tally.count_failure(failure)
+            self._stats.last_end = perf_counter()
+            self._stats.count_failure(failure)
             if isinstance(failure, NoConnection):
                 await asyncio.sleep(_RECONNECT_SECONDS)
         else:
-            self._tally.last_end = now = perf_counter()
-            self._tally.latencies.append(now - began)
-            self._timings.append(line.timing)
+            self._stats.last_end = now = perf_counter()
+            self._stats.latencies.append(now - began)
+            self._timings.append(channel.timing)
 
     def _open(self) -> Channel:
-        self._lines.append(open_channel(self._address, self._requests))
-        return self._lines[-1]
+        self._channels.append(open_channel(self._address, self._requests))
+        return self._channels[-1]
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))

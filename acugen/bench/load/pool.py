@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from time import perf_counter
 from typing import Any, Self
 
-from acugen.bench.load.calls import Address, Failed, Load, Request, Tally
+from acugen.bench.load.calls import Address, CallStats, Failed, Load, Request
 from acugen.common.processes import child_command
 from acugen.errors import Diagnostic
 from acugen.inference.placement import usable_cores
@@ -52,11 +52,11 @@ class GeneratorPool:
             raise
         self._order("stop")
 
-    def take(self) -> tuple[Tally, list[float]]:
+    def take(self) -> tuple[CallStats, list[float]]:
         """What has ended since the last time, and the processor seconds that each busy process has used in all."""
-        total, answers = Tally(), self._order("take")
-        for tally, _ in answers:
-            total.add(tally)
+        total, answers = CallStats(), self._order("take")
+        for stats, _ in answers:
+            total.add(stats)
         return total, [seconds for _, seconds in answers]
 
     def _order(self, order: str) -> list[Any]:

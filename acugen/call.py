@@ -1,17 +1,15 @@
-"""The work of `acugen call`."""
+"""The work of `acugen call`: one call of a method, at an address or in a model file."""
 
 import contextlib
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
-
-import typer
+from typing import Any, BinaryIO
 
 from acugen.client.remote import connect
-from acugen.errors import Diagnostic
-from acugen.runtime.arguments import BadArgument, read_arguments
+from acugen.errors import Diagnostic, UsageError
+from acugen.runtime.arguments import read_arguments
 from acugen.runtime.local import LocalModel
 from acugen.runtime.scripts import explained
 from acugen.schema.listing import list_methods
@@ -20,11 +18,11 @@ from acugen.wire.codecs.base import Mismatch
 from acugen.wire.errors import BadInput, Error, NotFound
 from acugen.wire.nodes import Contract
 
-Invoke = Callable[[str, Mapping[str, Any]], Any]
+_Invoke = Callable[[str, Mapping[str, Any]], Any]
 
 
-def call_once(target: str, method: str, pairs: list[str], output: Path | None, ca_file: Path | None) -> None:
-    stdout = sys.stdout.buffer
+def call_once(target: str, method: str, pairs: list[str], output: Path | BinaryIO, ca_file: Path | None) -> None:
+    """Writes the result as a line of JSON, or one for each item of a stream. Bytes and pictures go as they are."""
     # Whatever a local model prints must not end up in the result.
     with (
         contextlib.redirect_stdout(sys.stderr),
@@ -35,24 +33,23 @@ def call_once(target: str, method: str, pairs: list[str], output: Path | None, c
             raise NotFound(f"there is no method {method!r}\n{list_methods(contract, {})}")
         bodies = methods[method]
         is_binary = plain_output(contract, bodies.method) is not None
-        if is_binary and not output and stdout.isatty():
-            raise typer.BadParameter(f"{method} returns binary data; give -o FILE, or redirect the output")
+        if is_binary and not isinstance(output, Path) and output.isatty():
+            raise UsageError(f"{method} returns binary data; give -o FILE, or redirect the output")
         try:
             result = invoke(method, read_arguments(pairs, contract, bodies))
         except Mismatch as mismatch:
             raise BadInput(str(mismatch)) from None
-        except BadArgument as error:
-            raise typer.BadParameter(str(error)) from None
         chunks = (_encode(item, bodies, is_binary) for item in (result if bodies.method.streams else [result]))
-        if output:
+        if isinstance(output, Path):
             _save(chunks, output)
-        for chunk in chunks:
-            stdout.write(chunk)
-            stdout.flush()
+        else:
+            for chunk in chunks:
+                output.write(chunk)
+                output.flush()
 
 
 @contextlib.contextmanager
-def _remote(url: str, ca_file: Path | None) -> Iterator[tuple[Contract, Mapping[str, Bodies], Invoke]]:
+def _remote(url: str, ca_file: Path | None) -> Iterator[tuple[Contract, Mapping[str, Bodies], _Invoke]]:
     with connect(url, ca_file=ca_file) as client:
         methods = client._interface.methods
 
@@ -63,11 +60,11 @@ def _remote(url: str, ca_file: Path | None) -> Iterator[tuple[Contract, Mapping[
 
 
 @contextlib.contextmanager
-def _local(path: str) -> Iterator[tuple[Contract, Mapping[str, Bodies], Invoke]]:
+def _local(path: str) -> Iterator[tuple[Contract, Mapping[str, Bodies], _Invoke]]:
     model = LocalModel(path)
     try:
         yield model.loaded.contract, model.endpoints, model.run
-    except (Error, typer.BadParameter, BrokenPipeError):
+    except (Error, BrokenPipeError):
         raise
     except Exception:
         with explained(model.loaded.path, "the call failed"):
