@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from acugen.cli import SERVE_SUMMARY
 from acugen.cli.bench import bench
 from acugen.cli.call import call
 from acugen.cli.declare import Command, command_group
@@ -41,14 +42,14 @@ def _app() -> typer.Typer:
     }
     for title, commands in sections.items():
         for command in commands:
-            app.command(cls=Command, rich_help_panel=title)(command)
+            summary = SERVE_SUMMARY if command is serve else None
+            app.command(cls=Command, help=summary, rich_help_panel=title)(command)
     app.add_typer(deploy, name="deploy", rich_help_panel="Share and deploy")
     return app
 
 
 def serve() -> None:
-    """Serve a model over HTTP and gRPC, without building an image."""
-    # Only listed here: `acugen.__main__` runs it without typer.
+    """Only listed here: `acugen.__main__` runs it without typer."""
 
 
 def _show_version(is_asked: bool) -> None:

@@ -7,10 +7,8 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from acugen.common.help import HelpEntry, help_page
+from acugen.common.help import OTHER_OPTIONS, HelpEntry, help_option, help_page
 from acugen.errors import UsageError
-
-_OTHER = "Other options"
 
 
 def argument(metavar: str, purpose: str) -> Any:
@@ -92,5 +90,5 @@ def _entries(parameters: list[Any]) -> Iterator[HelpEntry]:
         flags = ", ".join(sorted(each.opts, key=len))
         term = flags if each.is_flag else f"{flags} {each.metavar}"
         default = each.show_default if isinstance(each.show_default, str) else str(each.default or "")
-        yield HelpEntry(each.rich_help_panel or _OTHER, term, each.help, default)
-    yield HelpEntry(_OTHER, "--help", "Show this help, and exit.")
+        yield HelpEntry(each.rich_help_panel or OTHER_OPTIONS, term, each.help, default)
+    yield help_option("--help")

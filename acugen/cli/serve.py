@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
+from acugen.cli import SERVE_SUMMARY, SERVED_MODEL
 from acugen.codegen.on_demand import RenderedArtifacts
-from acugen.serve import launch, options
+from acugen.serve import launch
+from acugen.serve.options import SettingsParser
 
 
 def main(arguments: list[str]) -> int:
-    parser = options.parser("acugen serve")
-    parser.usage = "%(prog)s MODEL [OPTIONS]"
-    parser.add_argument(
-        "model", metavar="MODEL", type=Path, help="A Python file, an ONNX model, or a Triton model repository."
-    )
+    parser = SettingsParser("acugen serve", SERVE_SUMMARY, argument="MODEL")
+    parser.add_argument("model", metavar="MODEL", type=Path)
+    parser.listed.append(("Arguments", "MODEL", SERVED_MODEL))
     given = vars(parser.parse_args(arguments))
     model = given.pop("model")
     return launch.serve(model, RenderedArtifacts(model.name), given)

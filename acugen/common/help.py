@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+OTHER_OPTIONS = "Other options"
 _NARROWEST, _WIDEST = 50, 100
 _TERM_WIDTH = 24  # a longer term gets a line of its own
 _GLUE = "\N{NO-BREAK SPACE}"
@@ -29,6 +30,10 @@ def help_page(usage: str, description: str, entries: Iterable[HelpEntry]) -> str
         sections.setdefault(entry.section, [f"{entry.section}:"]).extend(_lines(entry, column, width))
     paragraphs = [_wrap(" ".join(paragraph.split()), width) for paragraph in description.split("\n\n")]
     return "\n\n".join(map("\n".join, [[usage], *paragraphs, *sections.values()]))
+
+
+def help_option(flags: str) -> HelpEntry:
+    return HelpEntry(OTHER_OPTIONS, flags, "Show this help, and exit.")
 
 
 def _lines(entry: HelpEntry, column: int, width: int) -> Iterator[str]:

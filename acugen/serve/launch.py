@@ -20,7 +20,7 @@ from acugen.triton.statistics import FLOATS_PER_WORKER
 
 
 def serve_generated(folder: Path, model_file: str) -> int:
-    given = vars(options.parser("server.py").parse_args())
+    given = vars(options.SettingsParser("server.py").parse_args())
     return serve(folder / "model" / model_file, StoredArtifacts(folder), given)
 
 

@@ -2,8 +2,46 @@
 
 import argparse
 import dataclasses
+from collections.abc import Mapping
+from typing import NoReturn
 
 from acugen.serve.settings import Settings, option_name
+
+
+class SettingsParser(argparse.ArgumentParser):
+    """Leaves each value as text, or None, so that Settings reads flags and the environment in one way."""
+
+    def __init__(
+        self,
+        program: str,
+        summary: str = "Serve the model over HTTP and gRPC.",
+        *,
+        argument: str = "",
+        defaults: Mapping[str, str] = {},
+        switches_take_values: bool = False,
+    ) -> None:
+        super().__init__(program, allow_abbrev=False)
+        self.listed: list[tuple[str, str, str]] = []  # the help's section, term and text for what a caller adds
+        self._synopsis = f"Usage: {program} {argument}".rstrip() + " [OPTIONS]"
+        self._summary, self._shown_defaults = summary, defaults
+        self._switch_value = "[true|false]" if switches_take_values else ""
+        for setting in dataclasses.fields(Settings):
+            flag = option_name(setting.name)
+            if not isinstance(setting.default, bool):
+                self.add_argument(flag, action=_Joined if isinstance(setting.default, tuple) else "store")
+            elif switches_take_values:
+                self.add_argument(flag, nargs="?", const="true")
+            else:
+                self.add_argument(flag, action="store_const", const="true")
+
+    def format_help(self) -> str:
+        from acugen.serve.help import settings_page
+
+        return settings_page(self._synopsis, self._summary, self.listed, self._shown_defaults, self._switch_value)
+
+    def error(self, message: str) -> NoReturn:
+        """As typer shows it for the other commands."""
+        self.exit(2, f"{self._synopsis}\nTry '{self.prog} --help' for help.\n\nError: {message}\n")
 
 
 class _Joined(argparse.Action):
@@ -11,24 +49,3 @@ class _Joined(argparse.Action):
 
     def __call__(self, parser: object, namespace: argparse.Namespace, value: object, option: str | None = None) -> None:
         setattr(namespace, self.dest, ",".join(filter(None, (getattr(namespace, self.dest), str(value)))))
-
-
-def parser(program: str, switches_take_values: bool = False) -> argparse.ArgumentParser:
-    """Leaves each value as text, or None, so that Settings reads flags and the environment in one way."""
-    made = argparse.ArgumentParser(
-        program,
-        usage="%(prog)s [OPTIONS]",
-        description="Serve the model over HTTP and gRPC. Each option can also be set as ACUGEN_<OPTION>.",
-        allow_abbrev=False,
-    )
-    for setting in dataclasses.fields(Settings):
-        name, purpose, default = option_name(setting.name), setting.metadata["help"], setting.metadata["default"]
-        if isinstance(setting.default, tuple):
-            made.add_argument(name, action=_Joined, metavar="VALUE", help=purpose)
-        elif isinstance(setting.default, bool) and switches_take_values:
-            made.add_argument(name, nargs="?", const="true", metavar="BOOL", help=purpose)
-        elif isinstance(setting.default, bool):
-            made.add_argument(name, action="store_const", const="true", help=purpose)
-        else:
-            made.add_argument(name, metavar="VALUE", help=f"{purpose} Default: {default}." if default else purpose)
-    return made

@@ -18,6 +18,14 @@ def whole(lowest: int, highest: int) -> Callable[[str], int]:
     return parse
 
 
+def port(text: str) -> int:
+    return whole(0, 65535)(text)
+
+
+def port_or_off(text: str) -> int | None:
+    return None if text == "off" else port(text)
+
+
 def count_or_auto(text: str) -> int:
     """0 stands for `auto`."""
     return 0 if text == "auto" else whole(1, 1024)(text)
@@ -90,10 +98,6 @@ def origins(text: str) -> tuple[str, ...]:
     if not all(re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/\s]+", origin) for origin in listed):
         raise ValueError("*, or origins such as https://example.org, with commas between")
     return listed
-
-
-def port_or_off(text: str) -> int | None:
-    return None if text == "off" else whole(0, 65535)(text)
 
 
 def names(text: str) -> tuple[str, ...]:

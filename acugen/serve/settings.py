@@ -1,6 +1,6 @@
 """The server's settings. Each is an option of `acugen serve`, and `ACUGEN_<OPTION>` in the environment.
 
-Both override the settings that `acugen tune` keeps in a file beside the model.
+Both override the settings that `acugen tune` keeps in a file beside the model. `serve/help.py` explains each.
 """
 
 import dataclasses
@@ -26,66 +26,58 @@ class BadSetting(Diagnostic):
     """An option, or its environment variable, has a value that makes no sense."""
 
 
-def _setting(default: object, parse: Callable[[str], Any], purpose: str) -> Any:
+def _setting(default: object, parse: Callable[[str], Any]) -> Any:
     text = str(default)
-    return dataclasses.field(default=parse(text), metadata={"default": text, "parse": parse, "help": purpose})
+    return dataclasses.field(default=parse(text), metadata={"default": text, "parse": parse})
 
 
 @dataclass(frozen=True)
 class Settings:
-    host: str = _setting("127.0.0.1", str, "The address to listen on.")
-    port: int = _setting(3330, parsers.whole(0, 65535), "The HTTP port; 0 takes a free one.")
-    grpc_port: int = _setting(8061, parsers.whole(0, 65535), "The gRPC port; 0 takes a free one.")
-    metrics_port: int | None = _setting("off", parsers.port_or_off, "One more port, with only /metrics.")
-    workers: int = _setting(
-        "auto", parsers.count_or_auto, "Processes, each with a copy of the model: one, or one a GPU."
-    )
-    reload: bool = _setting(False, parsers.switch, "Load the model again when its files change.")
+    host: str = _setting("127.0.0.1", str)
+    port: int = _setting(3330, parsers.port)
+    grpc_port: int = _setting(8061, parsers.port)
+    metrics_port: int | None = _setting("off", parsers.port_or_off)
+    workers: int = _setting("auto", parsers.count_or_auto)
+    reload: bool = _setting(False, parsers.switch)
 
-    model_control_mode: str = _setting(
-        "none",
-        parsers.one_of("none", "explicit", "poll"),
-        "What changes a repository's models: none, explicit or poll.",
-    )
-    load_model: tuple[str, ...] = _setting("", parsers.names, "The models to start with in explicit mode, or *.")
-    repository_poll_secs: float = _setting(15, parsers.positive, "Seconds between looks at a repository in poll mode.")
-    strict_readiness: bool = _setting(False, parsers.switch, "Be ready only if every model of a repository has loaded.")
-    exit_on_error: bool = _setting(False, parsers.switch, "Refuse to start if a model of a repository cannot load.")
+    model_control_mode: str = _setting("none", parsers.one_of("none", "explicit", "poll"))
+    load_model: tuple[str, ...] = _setting("", parsers.names)
+    repository_poll_secs: float = _setting(15, parsers.positive)
+    strict_readiness: bool = _setting(False, parsers.switch)
+    exit_on_error: bool = _setting(False, parsers.switch)
 
-    device: str = _setting("auto", parse_device, "auto, cpu, cuda, cuda:N or tensorrt.")
-    threads: int = _setting("auto", parsers.count_or_auto, "ONNX Runtime's threads in each worker.")
-    min_gpu_memory: int = _setting(0, parsers.size, "Refuse to start on a GPU with less memory free.")
-    shapes: str = _setting("", parse_shapes, "Input shapes to prepare TensorRT engines and CUDA graphs for.")
-    engine_cache: str = _setting("", parsers.path, "The folder that keeps TensorRT engines.")
-    batch: int | None = _setting("auto", parsers.batch, "The most rows in a batch, or off, for every acugen.session.")
-    batch_wait: float | None = _setting("auto", parsers.wait, "Seconds that a batch may wait to fill.")
-    precision: str = _setting("auto", parsers.one_of("auto", "fp32", "fp16"), "fp32 or fp16, for every acugen.session.")
-    gpu_instances: int = _setting(
-        Placement.gpu_instances, parsers.whole(1, 16), "Copies of each graph on a GPU, which work in turn."
-    )
+    device: str = _setting("auto", parse_device)
+    threads: int = _setting("auto", parsers.count_or_auto)
+    min_gpu_memory: int = _setting(0, parsers.size)
+    shapes: str = _setting("", parse_shapes)
+    engine_cache: str = _setting("", parsers.path)
+    batch: int | None = _setting("auto", parsers.batch)
+    batch_wait: float | None = _setting("auto", parsers.wait)
+    precision: str = _setting("auto", parsers.one_of("auto", "fp32", "fp16"))
+    gpu_instances: int = _setting(Placement.gpu_instances, parsers.whole(1, 16))
 
-    max_body: int = _setting("64MiB", parsers.message_size, "The largest request.")
-    max_depth: int = _setting(Limits.depth, parsers.whole(1, 100), "How deeply a record may contain itself.")
-    max_pixels: int = _setting(Limits.pixels, parsers.whole(1, 2**40), "Pixels in all the pictures of a request.")
-    max_queue: int = _setting(256, parsers.whole(0, 65536), "Calls that may wait in a worker; more are refused.")
-    max_connections: int = _setting(512, parsers.whole(1, 65536), "Connections that a worker holds on each port.")
-    max_connection_age: float = _setting(0, parsers.number, "Seconds until a gRPC client must reconnect; 0 for never.")
-    timeout: float = _setting(300, parsers.positive, "Seconds that a call may wait, and then run.")
-    drain_delay: float = _setting(0, parsers.number, "Seconds to keep accepting calls after SIGTERM.")
-    drain_timeout: float = _setting(25, parsers.number, "Seconds that the calls under way then have to finish.")
+    max_body: int = _setting("64MiB", parsers.message_size)
+    max_depth: int = _setting(Limits.depth, parsers.whole(1, 100))
+    max_pixels: int = _setting(Limits.pixels, parsers.whole(1, 2**40))
+    max_queue: int = _setting(256, parsers.whole(0, 65536))
+    max_connections: int = _setting(512, parsers.whole(1, 65536))
+    max_connection_age: float = _setting(0, parsers.number)
+    timeout: float = _setting(300, parsers.positive)
+    drain_delay: float = _setting(0, parsers.number)
+    drain_timeout: float = _setting(25, parsers.number)
 
-    api_keys_file: str = _setting("", parsers.file, "A file of API keys, one a line. ACUGEN_API_KEYS lists keys too.")
-    rate_limit: float = _setting(0, parsers.number, "Calls a second for each key; 0 for no limit.")
-    rate_burst: int = _setting("auto", parsers.count_or_auto, "Calls that a key may make at once: a second's worth.")
-    tls_cert: str = _setting("", parsers.file, "A PEM certificate chain, which turns on TLS for both ports.")
-    tls_key: str = _setting("", parsers.file, "Its PEM private key.")
-    cors: tuple[str, ...] = _setting("", parsers.origins, "Origins whose pages may call the service, or *.")
-    no_ui: bool = _setting(False, parsers.switch, "Leave out the playground.")
+    api_keys_file: str = _setting("", parsers.file)
+    rate_limit: float = _setting(0, parsers.number)
+    rate_burst: int = _setting("auto", parsers.count_or_auto)
+    tls_cert: str = _setting("", parsers.file)
+    tls_key: str = _setting("", parsers.file)
+    cors: tuple[str, ...] = _setting("", parsers.origins)
+    no_ui: bool = _setting(False, parsers.switch)
 
-    log_format: str = _setting("text", parsers.one_of("text", "json"), "text or json.")
-    access_log: bool = _setting(False, parsers.switch, "Log every call.")
-    traces: bool = _setting(False, parsers.switch, "Send OpenTelemetry traces, as the OTEL_* variables say.")
-    debug: bool = _setting(False, parsers.switch, "Send callers the traceback of a failure.")
+    log_format: str = _setting("text", parsers.one_of("text", "json"))
+    access_log: bool = _setting(False, parsers.switch)
+    traces: bool = _setting(False, parsers.switch)
+    debug: bool = _setting(False, parsers.switch)
 
     @classmethod
     def read(cls, tuned: Mapping[str, str] = {}, /, **options: str | None) -> Self:
@@ -118,10 +110,6 @@ class Settings:
 
 def option_name(setting: str) -> str:
     return f"--{setting.replace('_', '-')}"
-
-
-def _tuned_name(setting: str) -> str:
-    return f"{setting}, in the model's tuned settings,"
 
 
 def variable_name(setting: str) -> str:
@@ -169,3 +157,7 @@ def read_tuned(model: Path) -> dict[str, str]:
 
 def tuned_bytes(options: Mapping[str, str]) -> bytes:
     return json.dumps({"version": _TUNED_FORMAT, "options": dict(options)}, indent=2).encode() + b"\n"
+
+
+def _tuned_name(setting: str) -> str:
+    return f"{setting}, in the model's tuned settings,"
