@@ -26,6 +26,7 @@ import numpy as np
 import acugen
 from acugen.inference import host
 from acugen.inference.device import process
+from acugen.inference.placement import Placement, parse_device, usable_cores
 
 TARGET_MILLISECONDS, TARGET_RATE = 1.3, 5400
 PIXELS = np.random.default_rng(0).random((1, 3, 299, 299), np.float32)
@@ -70,7 +71,7 @@ def rate(calls: list[Callable[[], Any]], seconds: float) -> float:
 
 
 def in_process(path: Path, options: argparse.Namespace, engines: Path) -> tuple[str, float, float, Any]:
-    host.activate(host.Placement(options.device, engine_cache=str(engines)))
+    host.activate(Placement(options.device, engine_cache=str(engines)))
     session = acugen.session(path, batch=options.batch, precision="fp16")
     host.settle()
     feed = {session.get_inputs()[0].name: PIXELS}
@@ -119,7 +120,7 @@ def rate_of_clients(url: str, callers: int, seconds: float) -> float:
 def through_server(url: str, options: argparse.Namespace) -> tuple[float, float, Any]:
     call = caller(url)
     latency = statistics.median(time_calls(call, options.seconds))
-    count = min(options.callers, max(1, host.usable_cores() // 2))  # one process could not send megabytes fast enough
+    count = min(options.callers, max(1, usable_cores() // 2))  # one process could not send megabytes fast enough
     shares = [len(range(first, options.callers, count)) for first in range(count)]
     with processes(count) as pool:
         return latency, sum(pool.map(rate_of_clients, [url] * count, shares, [options.seconds] * count)), call()
@@ -131,7 +132,7 @@ def processes(count: int) -> ProcessPoolExecutor:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--device", type=host.parse_device, default="cuda")
+    parser.add_argument("--device", type=parse_device, default="cuda")
     parser.add_argument("--onnx", type=Path, help="an InceptionV3 with a free batch axis")
     parser.add_argument("--batch", type=int, default=32)
     parser.add_argument("--callers", type=int, default=96)

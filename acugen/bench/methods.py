@@ -36,17 +36,17 @@ Arguments = Mapping[str, Any]
 
 
 def method_workload(
-    interface: Interface, choices: WorkloadOptions, is_grpc: bool, openapi: Callable[[], bytes]
+    interface: Interface, options: WorkloadOptions, is_grpc: bool, openapi: Callable[[], bytes]
 ) -> Workload:
     """`openapi` is asked only if the model's examples are needed, and may give nothing."""
-    bodies = interface.methods[the_one("method", choices.method, list(interface.methods))]
+    bodies = interface.methods[the_one("method", options.method, list(interface.methods))]
     method = bodies.method
     if is_grpc and (method.raw_request or method.raw_response):
         raise BadArgument(f"{method.name} has a raw body, which only HTTP carries")
     try:
-        source, calls = _calls(interface.contract, bodies, choices, openapi)
-        if choices.batch_size:
-            calls = [_batched(arguments, bodies, choices.batch_size) for arguments in calls]
+        source, calls = _calls(interface.contract, bodies, options, openapi)
+        if options.batch_size:
+            calls = [_batched(arguments, bodies, options.batch_size) for arguments in calls]
         encoded = [bodies.request.to_bytes(arguments) for arguments in calls]
     except Mismatch as mismatch:
         raise BadArgument(str(mismatch)) from None
@@ -58,7 +58,7 @@ def method_workload(
         headers = {"Content-Type": bodies.request.media_type, "Accept": bodies.response.media_type}
         counters = None  # each answer tells its own times
     requests = tuple(Request(path, body, headers, method.streams) for body in encoded)
-    return Workload(method.name, protocol, source, requests, bodies.response.from_bytes, choices.batch_size, counters)
+    return Workload(method.name, protocol, source, requests, bodies.response.from_bytes, options.batch_size, counters)
 
 
 def _times(answer: bytes, method: str) -> ServerTimes:
@@ -69,11 +69,11 @@ def _times(answer: bytes, method: str) -> ServerTimes:
 
 
 def _calls(
-    contract: Contract, bodies: Bodies, choices: WorkloadOptions, openapi: Callable[[], bytes]
+    contract: Contract, bodies: Bodies, options: WorkloadOptions, openapi: Callable[[], bytes]
 ) -> tuple[str, list[Arguments]]:
-    if choices.pairs:
-        return "the arguments given", [read_arguments(list(choices.pairs), contract, bodies)]
-    if file := choices.inputs_file:
+    if options.pairs:
+        return "the arguments given", [read_arguments(list(options.pairs), contract, bodies)]
+    if file := options.inputs_file:
         calls = []
         for number, data in enumerate(read_inputs(file), 1):
             try:
@@ -83,13 +83,13 @@ def _calls(
                     f"call {number}: {mismatch}", "Write it as the JSON body would be.", str(file)
                 ) from None
         return f"the calls in {file.name}", calls
-    if not choices.shapes and (examples := _examples(openapi(), bodies.method.name)):
+    if not options.shapes and (examples := _examples(openapi(), bodies.method.name)):
         return "the model's examples", [_from_data(data, bodies) for data in examples]
     fields = (field for message in contract.messages for field in message.fields)
     tensors = (field.name for field in fields if any(isinstance(part, Tensor) for part in parts(field.type)))
-    check_names(choices.shapes, list(dict.fromkeys(tensors)))
+    check_names(options.shapes, list(dict.fromkeys(tensors)))
     parameters = contract.parameters(bodies.method)
-    return MADE_UP, [SampleInputs(variant, choices.shapes).fields(parameters, contract) for variant in range(VARIANTS)]
+    return MADE_UP, [SampleInputs(variant, options.shapes).fields(parameters, contract) for variant in range(VARIANTS)]
 
 
 def _from_data(data: Any, bodies: Bodies) -> Arguments:

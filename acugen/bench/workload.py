@@ -22,13 +22,13 @@ from acugen.wire.codecs.enums import spelling
 from acugen.wire.nodes import Contract, Enum, Field, ListOf, MapOf, Named, Nullable, Picture, Scalar, Tensor, Type
 
 MADE_UP = "made-up inputs"
-MAX_INPUTS_BYTES = 2**28
-_SPACE = re.compile(r"\s*")
-
 VARIANTS = 8  # more than one, so that an answer sent to the wrong caller would show
-MAX_ELEMENTS = 2**28
-_WORDS = ("the", "film", "was", "good", "and", "very", "long", "too")
+
+_MAX_INPUTS_BYTES = 2**28
+_MAX_ELEMENTS = 2**28
 _PICTURE_SIDE = 224
+_WORDS = ("the", "film", "was", "good", "and", "very", "long", "too")
+_SPACE = re.compile(r"\s*")
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,8 @@ def read_inputs(path: Path) -> list[dict[str, Any]]:
     remedy = 'Write a JSON object for each call, such as {"x": 1}: in a list, or one a line.'
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_INPUTS_BYTES + 1)
-        if len(content) > MAX_INPUTS_BYTES:
+            content = file.read(_MAX_INPUTS_BYTES + 1)
+        if len(content) > _MAX_INPUTS_BYTES:
             raise Diagnostic("it is over 256 MiB", "Give fewer calls: they are sent in turn, over and over.", str(path))
         calls = [
             call for value in _values(decode_text(content)) for call in (value if type(value) is list else [value])
@@ -94,13 +94,6 @@ def read_inputs(path: Path) -> list[dict[str, Any]]:
     if not calls or not all(isinstance(call, dict) for call in calls):
         raise Diagnostic("a call is not an object" if calls else "it holds no calls", remedy, str(path))
     return calls
-
-
-def _values(text: str) -> Iterator[Any]:
-    end = 0
-    while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-        value, end = JSON_DECODER.raw_decode(text, start)
-        yield value
 
 
 class SampleInputs:
@@ -122,7 +115,7 @@ class SampleInputs:
         return [1 if size is None else size for size in sizes]
 
     def array(self, dtype: str, shape: Sequence[int]) -> NDArray[Any]:
-        check_size(shape)
+        _check_size(shape)
         return random_array(
             self._random,
             object if dtype == "string" else dtype,
@@ -182,11 +175,6 @@ class SampleInputs:
         return encoded.getvalue()
 
 
-def check_size(shape: Sequence[int]) -> None:
-    if np.prod(shape, dtype=float) > MAX_ELEMENTS:
-        raise BadArgument(f"shape {list(shape)} has over {MAX_ELEMENTS:,} elements; lower --shapes or --batch-size")
-
-
 def check_names(shapes: Mapping[str, Ranges], names: Sequence[str]) -> None:
     if unknown := [name for name in shapes if name not in names]:
         raise BadArgument(f"--shapes names {unknown[0]}; the tensors are: {', '.join(names) or 'none'}")
@@ -194,8 +182,20 @@ def check_names(shapes: Mapping[str, Ranges], names: Sequence[str]) -> None:
 
 def with_rows(array: NDArray[Any], rows: int) -> NDArray[Any]:
     """Cut short, or repeated, along its first axis."""
-    check_size(shape := (rows, *array.shape[1:]))
+    _check_size(shape := (rows, *array.shape[1:]))
     return np.resize(array, shape)
+
+
+def _values(text: str) -> Iterator[Any]:
+    end = 0
+    while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+        value, end = JSON_DECODER.raw_decode(text, start)
+        yield value
+
+
+def _check_size(shape: Sequence[int]) -> None:
+    if np.prod(shape, dtype=float) > _MAX_ELEMENTS:
+        raise BadArgument(f"shape {list(shape)} has over {_MAX_ELEMENTS:,} elements; lower --shapes or --batch-size")
 
 
 def _leads_back(node: Type, within: tuple[str, ...]) -> bool:

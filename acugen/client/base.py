@@ -17,40 +17,13 @@ from ..wire.codecs.factory import ClientCodecs
 from ..wire.descriptors import Messages
 from ..wire.errors import BadInput, Refused, ServerError
 from ..wire.nodes import Contract
-from .transport import AsyncTransport, Call, Connection, Transport
+from .transport import AsyncTransport, Connection, OutgoingCall, Transport
 
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 10.0
 
 # A method with one of these names gets a trailing underscore, so adding to them renames users' methods.
 TAKEN_METHOD_NAMES = frozenset({"close", "with_options", "_call", "_stream", "_interface", "_transport", "_options"})
-
-
-class Attempts:
-    """The tries of one call, which share its timeout."""
-
-    def __init__(self, call: Call, retries: int) -> None:
-        self.call = call
-        self._retries = retries
-        self._made = 0
-        self._deadline = None if call.timeout is None else time.monotonic() + call.timeout
-
-    def pause_after(self, refusal: Refused) -> float:
-        """The seconds to wait before the next try. Raises the refusal if there is to be none."""
-        if refusal.retry_after is None or self._made >= self._retries:
-            raise refusal
-        backoff = min(_FIRST_PAUSE * 2 ** min(self._made, 10), _LONGEST_PAUSE)
-        pause = refusal.retry_after + backoff * random.uniform(0.5, 1.5)
-        if self._deadline is not None:
-            if (left := self._deadline - time.monotonic() - pause) <= 0:
-                raise refusal
-            self.call = dataclasses.replace(self.call, timeout=left)
-        self._made += 1
-        return pause
-
-    def stop(self) -> None:
-        """The call has begun to answer."""
-        self._retries = 0
 
 
 class Interface:
@@ -94,7 +67,7 @@ class _Client:
             "retries": retries,
             "headers": {**({"x-api-key": key} if key else {}), **(headers or {})},
         }
-        opener = open_async_transport if isinstance(self, BaseAsyncClient) else open_transport
+        opener = _open_async_transport if isinstance(self, BaseAsyncClient) else _open_transport
         self._transport = opener(Connection(url, self._interface.service, ca_file, round_robin))
 
     def with_options(
@@ -105,22 +78,6 @@ class _Client:
         other = copy.copy(self)
         other._options = self._options | {name: value for name, value in changes.items() if value is not UNSET}
         return other
-
-
-def _attempts(client: _Client, method: str, arguments: Mapping[str, Any]) -> Attempts:
-    bodies, options = client._interface.methods[method], client._options
-    try:
-        body = bodies.request.to_bytes(arguments)
-    except Mismatch as mismatch:
-        raise BadInput(str(mismatch)) from None
-    return Attempts(Call(bodies, body, options["timeout"], options["headers"]), options["retries"])
-
-
-def _result(call: Call, answer: bytes) -> Any:
-    try:
-        return call.bodies.response.from_bytes(answer)
-    except Mismatch as mismatch:
-        raise ServerError(f"the answer does not fit this client's contract ({mismatch}); generate it again") from None
 
 
 class BaseClient(_Client):
@@ -185,7 +142,50 @@ class BaseAsyncClient(_Client):
                 await asyncio.sleep(attempts.pause_after(refusal))
 
 
-def open_transport(connection: Connection) -> Transport:
+class _Attempts:
+    """The tries of one call, which share its timeout."""
+
+    def __init__(self, call: OutgoingCall, retries: int) -> None:
+        self.call = call
+        self._retries = retries
+        self._made = 0
+        self._deadline = None if call.timeout is None else time.monotonic() + call.timeout
+
+    def pause_after(self, refusal: Refused) -> float:
+        """The seconds to wait before the next try. Raises the refusal if there is to be none."""
+        if refusal.retry_after is None or self._made >= self._retries:
+            raise refusal
+        backoff = min(_FIRST_PAUSE * 2 ** min(self._made, 10), _LONGEST_PAUSE)
+        pause = refusal.retry_after + backoff * random.uniform(0.5, 1.5)
+        if self._deadline is not None:
+            if (left := self._deadline - time.monotonic() - pause) <= 0:
+                raise refusal
+            self.call = dataclasses.replace(self.call, timeout=left)
+        self._made += 1
+        return pause
+
+    def stop(self) -> None:
+        """The call has begun to answer."""
+        self._retries = 0
+
+
+def _attempts(client: _Client, method: str, arguments: Mapping[str, Any]) -> _Attempts:
+    bodies, options = client._interface.methods[method], client._options
+    try:
+        body = bodies.request.to_bytes(arguments)
+    except Mismatch as mismatch:
+        raise BadInput(str(mismatch)) from None
+    return _Attempts(OutgoingCall(bodies, body, options["timeout"], options["headers"]), options["retries"])
+
+
+def _result(call: OutgoingCall, answer: bytes) -> Any:
+    try:
+        return call.bodies.response.from_bytes(answer)
+    except Mismatch as mismatch:
+        raise ServerError(f"the answer does not fit this client's contract ({mismatch}); generate it again") from None
+
+
+def _open_transport(connection: Connection) -> Transport:
     """Each protocol's library is imported only if it is used."""
     if connection.is_grpc:
         from .over_grpc import GrpcTransport
@@ -196,7 +196,7 @@ def open_transport(connection: Connection) -> Transport:
     return HttpTransport(connection)
 
 
-def open_async_transport(connection: Connection) -> AsyncTransport:
+def _open_async_transport(connection: Connection) -> AsyncTransport:
     if connection.is_grpc:
         from .over_grpc import AsyncGrpcTransport
 

@@ -11,7 +11,7 @@ from google.protobuf.wrappers_pb2 import BytesValue
 from ..wire import media
 from ..wire.errors import Error, NotFound, RateLimited, ServerError, TooLarge, Unavailable
 from ..wire.names import identifier
-from .transport import ERRORS, Call, Connection
+from .transport import ERRORS, Connection, OutgoingCall
 
 _OPTIONS = {
     "grpc.max_receive_message_length": -1,  # the server's --max-body is the one limit; gRPC's own is 4 MiB
@@ -26,12 +26,12 @@ class GrpcTransport:
         self.channel = _channel(grpc, connection)
         self.service = connection.service
 
-    def send(self, call: Call) -> bytes:
+    def send(self, call: OutgoingCall) -> bytes:
         with _translated():
             answer: bytes = _start(self.channel.unary_unary, self.service, call)
         return answer
 
-    def stream(self, call: Call) -> Generator[bytes, None, None]:
+    def stream(self, call: OutgoingCall) -> Generator[bytes, None, None]:
         items = _start(self.channel.unary_stream, self.service, call)
         try:
             with _translated():
@@ -60,12 +60,12 @@ class AsyncGrpcTransport:
         self._opened = self._opened or _channel(grpc.aio, self.connection)
         return self._opened
 
-    async def send(self, call: Call) -> bytes:
+    async def send(self, call: OutgoingCall) -> bytes:
         with _translated():
             answer: bytes = await _start(self.channel.unary_unary, self.service, call)
         return answer
 
-    async def stream(self, call: Call) -> AsyncGenerator[bytes, None]:
+    async def stream(self, call: OutgoingCall) -> AsyncGenerator[bytes, None]:
         items = _start(self.channel.unary_stream, self.service, call)
         try:
             with _translated():
@@ -89,7 +89,7 @@ def _channel(library: Any, connection: Connection) -> Any:
     return library.insecure_channel(target, options)
 
 
-def _start(kind: Any, service: str, call: Call) -> Any:
+def _start(kind: Any, service: str, call: OutgoingCall) -> Any:
     method = call.bodies.method
     if method.raw_request or method.raw_response:
         raise NotFound(f"{method.name} has a raw body, which only HTTP carries")

@@ -10,18 +10,18 @@ import httpx
 
 from ..wire import media
 from ..wire.errors import Error, Refused, ServerError, Timeout, Unavailable
-from .transport import ERRORS, Call, Connection
+from .transport import ERRORS, Connection, OutgoingCall
 
 
 class HttpTransport:
     def __init__(self, connection: Connection) -> None:
         self.http: httpx.Client = open_client(httpx.Client, connection)
 
-    def send(self, call: Call) -> bytes:
+    def send(self, call: OutgoingCall) -> bytes:
         with translated(self.http.base_url):
             return _content(self.http.request(**_request(call)))
 
-    def stream(self, call: Call) -> Generator[bytes, None, None]:
+    def stream(self, call: OutgoingCall) -> Generator[bytes, None, None]:
         with translated(self.http.base_url), self.http.stream(**_request(call)) as response:
             if not response.is_success:
                 raise error_of(response.status_code, response.read(), response.headers)
@@ -41,11 +41,11 @@ class AsyncHttpTransport:
     def __init__(self, connection: Connection) -> None:
         self.http: httpx.AsyncClient = open_client(httpx.AsyncClient, connection)
 
-    async def send(self, call: Call) -> bytes:
+    async def send(self, call: OutgoingCall) -> bytes:
         with translated(self.http.base_url):
             return _content(await self.http.request(**_request(call)))
 
-    async def stream(self, call: Call) -> AsyncGenerator[bytes, None]:
+    async def stream(self, call: OutgoingCall) -> AsyncGenerator[bytes, None]:
         with translated(self.http.base_url), _frames() as frames:
             async with self.http.stream(**_request(call)) as response:
                 if not response.is_success:
@@ -68,7 +68,7 @@ def open_client(kind: Any, connection: Connection) -> Any:
         return kind(base_url=connection.url, verify=verify)
 
 
-def _request(call: Call) -> dict[str, Any]:
+def _request(call: OutgoingCall) -> dict[str, Any]:
     formats = {"Content-Type": call.bodies.request.media_type, "Accept": call.bodies.response.media_type}
     return {
         "method": "POST",

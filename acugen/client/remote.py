@@ -34,21 +34,21 @@ def interface_of(contract: Contract) -> Interface:
     return Interface(contract, _classes(contract))
 
 
-class _Stranger(BaseClient):
-    """A client that does not know the contract yet."""
-
-    _interface = Interface(Contract("", "", (), ()), {})
-
-
 def default_of(field: Field) -> Any:
     """What a client's signature has for a field that may be left out."""
     return None if isinstance(field.type, Nullable) else Parameter.empty if field.default is None else UNSET
 
 
+class _ContractFetcher(BaseClient):
+    """A client that does not know the contract yet."""
+
+    _interface = Interface(Contract("", "", (), ()), {})
+
+
 def _fetch_contract(url: str, options: dict[str, Any]) -> Contract:
-    with _Stranger(url, **options) as stranger:
+    with _ContractFetcher(url, **options) as fetcher:
         timeout = options.get("timeout") or _CONTRACT_TIMEOUT
-        metadata = stranger._transport.metadata(timeout, stranger._options["headers"])
+        metadata = fetcher._transport.metadata(timeout, fetcher._options["headers"])
     try:
         return load_contract(json.loads(metadata)["acugen"]["contract"])
     except (ValueError, KeyError, TypeError):

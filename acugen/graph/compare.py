@@ -26,7 +26,34 @@ class Deviation:
     """The share of rows whose highest score is in the same place, for an output that could be scores."""
 
 
-class _Tally:
+def deviations(original: Any, changed: Any, feeds: Sequence[Feed]) -> list[Deviation]:
+    names = [each.name for each in original.get_outputs()]
+    running = [_RunningDeviation(name) for name in names]
+    for feed in feeds:
+        for deviation, expected, actual in zip(
+            running, original.run(names, feed), changed.run(names, feed), strict=True
+        ):
+            deviation.add(_as_array(expected), _as_array(actual))
+    return [deviation.result() for deviation in running]
+
+
+def milliseconds(sessions: Sequence[Any], feeds: Sequence[Feed]) -> list[float]:
+    """The median run of each. They take turns, so that the machine's other work weighs on all alike."""
+    times: list[list[float]] = [[] for _ in sessions]
+    deadline = time.perf_counter() + _SECONDS
+    for run, feed in zip(range(1, _MOST_RUNS + 1), itertools.cycle(feeds)):
+        for session, taken in zip(sessions, times, strict=True):
+            start = time.perf_counter()
+            session.run(None, feed)
+            taken.append(time.perf_counter() - start)
+        if run >= _FEWEST_RUNS and time.perf_counter() > deadline:
+            break
+    return [statistics.median(taken) * 1000 for taken in times]
+
+
+class _RunningDeviation:
+    """Of one output, over the runs so far."""
+
     def __init__(self, name: str) -> None:
         self._name = name
         self._difference = self._largest = 0.0
@@ -50,29 +77,6 @@ class _Tally:
             return Deviation(self._name, self._unequal / self._values, None, None)
         same_top = self._same_rows / self._rows if self._rows else None
         return Deviation(self._name, self._difference / (self._largest or 1), self._difference, same_top)
-
-
-def deviations(original: Any, changed: Any, feeds: Sequence[Feed]) -> list[Deviation]:
-    names = [each.name for each in original.get_outputs()]
-    tallies = [_Tally(name) for name in names]
-    for feed in feeds:
-        for tally, expected, actual in zip(tallies, original.run(names, feed), changed.run(names, feed), strict=True):
-            tally.add(_as_array(expected), _as_array(actual))
-    return [tally.result() for tally in tallies]
-
-
-def milliseconds(sessions: Sequence[Any], feeds: Sequence[Feed]) -> list[float]:
-    """The median run of each. They take turns, so that the machine's other work weighs on all alike."""
-    times: list[list[float]] = [[] for _ in sessions]
-    deadline = time.perf_counter() + _SECONDS
-    for run, feed in zip(range(1, _MOST_RUNS + 1), itertools.cycle(feeds)):
-        for session, taken in zip(sessions, times, strict=True):
-            start = time.perf_counter()
-            session.run(None, feed)
-            taken.append(time.perf_counter() - start)
-        if run >= _FEWEST_RUNS and time.perf_counter() > deadline:
-            break
-    return [statistics.median(taken) * 1000 for taken in times]
 
 
 def _as_array(output: Any) -> NDArray[Any]:

@@ -16,7 +16,7 @@ from acugen.graph.reading import TensorInfo
 from acugen.inference.sample_inputs import made_up
 from acugen.inference.shapes import Feed
 
-MAX_SAMPLES = 100_000
+_MAX_SAMPLES = 100_000
 _FREE_SIZES = (32, 224, 8, 256, 1)
 _HOW_TO_SAVE = "Save the graph's inputs, as your code prepares them, with numpy.save or numpy.savez(name=array)."
 
@@ -43,8 +43,8 @@ def read_samples(source: Path, inputs: Sequence[TensorInfo]) -> dict[bytes, Feed
         try:
             for feed in _feeds(_arrays(file, inputs), inputs):
                 samples[_digest(feed)] = feed
-                if len(samples) > MAX_SAMPLES:
-                    raise ModelError(f"there are over {MAX_SAMPLES:,} samples", "A few hundred are enough.")
+                if len(samples) > _MAX_SAMPLES:
+                    raise ModelError(f"there are over {_MAX_SAMPLES:,} samples", "A few hundred are enough.")
         except ModelError as error:
             raise ModelError(error.problem, error.remedy, str(file)) from None
     if not samples:
@@ -53,7 +53,7 @@ def read_samples(source: Path, inputs: Sequence[TensorInfo]) -> dict[bytes, Feed
 
 
 def _arrays(file: Path, inputs: Sequence[TensorInfo]) -> dict[str, NDArray[Any]]:
-    names = [port.name for port in inputs]
+    names = [tensor.name for tensor in inputs]
     try:
         with file.open("rb") as opened:
             loaded = np.load(opened, allow_pickle=False)
@@ -68,7 +68,7 @@ def _arrays(file: Path, inputs: Sequence[TensorInfo]) -> dict[str, NDArray[Any]]
 
 
 def _feeds(arrays: dict[str, NDArray[Any]], inputs: Sequence[TensorInfo]) -> Iterator[Feed]:
-    stacks = {port.name: _stacked(_typed(arrays[port.name], port), port) for port in inputs}
+    stacks = {tensor.name: _stacked(_typed(arrays[tensor.name], tensor), tensor) for tensor in inputs}
     count = max(map(len, stacks.values()), default=0)
     if any(len(stack) not in (1, count) for stack in stacks.values()):  # a lone value, such as top_k, goes with all
         counts = " and ".join(f"{len(stack)} of {name}" for name, stack in stacks.items())
@@ -77,20 +77,20 @@ def _feeds(arrays: dict[str, NDArray[Any]], inputs: Sequence[TensorInfo]) -> Ite
         yield {name: stack[index % len(stack), ...] for name, stack in stacks.items()}
 
 
-def _typed(array: NDArray[Any], port: TensorInfo) -> NDArray[Any]:
-    if port.type == "string" and array.dtype.kind == "U":
+def _typed(array: NDArray[Any], tensor: TensorInfo) -> NDArray[Any]:
+    if tensor.type == "string" and array.dtype.kind == "U":
         return array.astype(object)
-    if array.dtype.kind in "biuf" and port.type.startswith(("bool", "int", "uint", "float")):
+    if array.dtype.kind in "biuf" and tensor.type.startswith(("bool", "int", "uint", "float")):
         with np.errstate(all="ignore"):
-            typed = array.astype(port.type, order="C", copy=False)
+            typed = array.astype(tensor.type, order="C", copy=False)
         if np.isfinite(typed).all() if typed.dtype.kind == "f" else np.array_equal(typed, array):
             return typed
-    raise ModelError(f"not every value of {port.name} is a finite {port.type}", _HOW_TO_SAVE)
+    raise ModelError(f"not every value of {tensor.name} is a finite {tensor.type}", _HOW_TO_SAVE)
 
 
-def _stacked(array: NDArray[Any], port: TensorInfo) -> NDArray[Any]:
+def _stacked(array: NDArray[Any], tensor: TensorInfo) -> NDArray[Any]:
     """With a first axis that counts runs. The array may be rows, a stack of whole inputs, or one row."""
-    shape = [None] * array.ndim if port.shape is None else port.shape
+    shape = [None] * array.ndim if tensor.shape is None else tensor.shape
     rows = shape[0] if shape and isinstance(shape[0], int) else 1
     if array.ndim == len(shape) > 0 and len(array) % rows == 0:
         stack = array.reshape(len(array) // rows, rows, *array.shape[1:])
@@ -98,7 +98,9 @@ def _stacked(array: NDArray[Any], port: TensorInfo) -> NDArray[Any]:
         stack = array.reshape((1,) * (len(shape) + 1 - array.ndim) + array.shape)
     sizes = zip(shape, stack.shape[1:], strict=False)
     if stack.ndim != len(shape) + 1 or any(isinstance(wanted, int) and wanted != size for wanted, size in sizes):
-        raise ModelError(f"an array of shape {list(array.shape)} does not fit {port}", "Put samples on the first axis.")
+        raise ModelError(
+            f"an array of shape {list(array.shape)} does not fit {tensor}", "Put samples on the first axis."
+        )
     return stack
 
 

@@ -19,10 +19,11 @@ from acugen.inference.shapes import Feed, GraphInput, inputs_of
 
 RunMerged = Callable[[Sequence[str] | None, Sequence[Feed], int], list[Any]]
 """Given the outputs wanted, feeds that differ only in their rows, and how many rows those come to."""
+
 _let_others_run = getattr(os, "sched_yield", partial(time.sleep, 0))
 
 
-class _Call:
+class _QueuedCall:
     __slots__ = ("error", "feed", "has_thread", "outputs", "resume", "rows")
     resume: Callable[[], None]
 
@@ -38,7 +39,7 @@ class _Batch:
     __slots__ = ("calls", "full", "rows")
 
     def __init__(self) -> None:
-        self.calls: list[_Call] = []
+        self.calls: list[_QueuedCall] = []
         self.rows = 0
         self.full = _held_lock()
 
@@ -65,7 +66,7 @@ class Batcher:
         """The outputs for this feed; None if it is not one that can be batched."""
         rows, kind = self._classify(names, feed)
         if rows <= self._max_rows:
-            return self._submit(names, kind, _Call(feed, rows)) if rows else None
+            return self._submit(names, kind, _QueuedCall(feed, rows)) if rows else None
         starts = range(0, rows, self._max_rows)
         parts = (self._part(feed, start, min(start + self._max_rows, rows)) for start in starts)
         return [join(pieces) for pieces in zip(*(self._submit(names, kind, part) for part in parts), strict=True)]
@@ -75,7 +76,7 @@ class Batcher:
         rows, kind = self._classify(names, feed)
         if not 0 < rows <= self._max_rows:
             return self.run(names, feed)
-        await pause(partial(self._join, names, kind, call := _Call(feed, rows, has_thread=False)))
+        await pause(partial(self._join, names, kind, call := _QueuedCall(feed, rows, has_thread=False)))
         if call.error:
             raise call.error
         return call.outputs
@@ -100,11 +101,11 @@ class Batcher:
             kind.append((value.dtype, shape[1:]))
         return rows or 0, tuple(kind)
 
-    def _part(self, feed: Feed, start: int, stop: int) -> _Call:
+    def _part(self, feed: Feed, start: int, stop: int) -> _QueuedCall:
         part = {name: value[start:stop] if self._has_rows[name] else value for name, value in feed.items()}
-        return _Call(part, stop - start)
+        return _QueuedCall(part, stop - start)
 
-    def _submit(self, names: Sequence[str] | None, kind: Hashable, call: _Call) -> list[Any]:
+    def _submit(self, names: Sequence[str] | None, kind: Hashable, call: _QueuedCall) -> list[Any]:
         done = _held_lock()
         self._join(names, kind, call, done.release)
         done.acquire()
@@ -113,7 +114,7 @@ class Batcher:
         # Neither outputs nor an error: the caller who led was interrupted, which is no concern of this one.
         return self._submit(names, kind, call) if call.outputs is None else call.outputs
 
-    def _join(self, names: Sequence[str] | None, kind: Hashable, call: _Call, resume: Callable[[], None]) -> None:
+    def _join(self, names: Sequence[str] | None, kind: Hashable, call: _QueuedCall, resume: Callable[[], None]) -> None:
         call.resume = resume
         with self._lock:
             batch = self._open.get(kind)
@@ -165,7 +166,7 @@ class Batcher:
             if self._open.get(kind) is batch:
                 del self._open[kind]
 
-    def _answer(self, names: Sequence[str] | None, calls: list[_Call], rows: int) -> None:
+    def _answer(self, names: Sequence[str] | None, calls: list[_QueuedCall], rows: int) -> None:
         """If the run fails, each half runs again, until the failure is left with the caller who caused it."""
         try:
             outputs = self._run(names, [call.feed for call in calls], rows)
@@ -186,31 +187,8 @@ class Batcher:
             self._answer(names, half, sum(call.rows for call in half))
 
 
-def merge(feeds: Sequence[Feed], row_inputs: Iterable[str]) -> Feed:
-    if len(feeds) == 1:
-        return feeds[0]
-    return {**feeds[0], **{name: np.concatenate([feed[name] for feed in feeds]) for name in row_inputs}}
-
-
-def join(pieces: Sequence[Any]) -> Any:
-    """One output from its pieces: arrays, or the lists of maps that scikit-learn's classifiers give."""
-    return [row for piece in pieces for row in piece] if isinstance(pieces[0], list) else np.concatenate(pieces)
-
-
-def _held_lock() -> threading.Lock:
-    """The cheapest signal between threads: one waits in `acquire` until another calls `release`."""
-    lock = threading.Lock()
-    lock.acquire()
-    return lock
-
-
-def padded_sizes(batch: int) -> tuple[int, ...]:
-    """The powers of two below `batch`, and `batch` itself."""
-    return (*(2**power for power in range((batch - 1).bit_length())), batch)
-
-
 class PlainRunner:
-    """Pads each batch up to one of `sizes`, if there are any."""
+    """Runs a session as it is. It pads each batch up to one of `sizes`, if there are any."""
 
     lanes = 1
 
@@ -232,3 +210,26 @@ class PlainRunner:
             if all(len(output) == size for output in outputs):
                 return [output[:rows] for output in outputs]
         return self.run(names, merge(feeds, self._row_inputs))
+
+
+def merge(feeds: Sequence[Feed], row_inputs: Iterable[str]) -> Feed:
+    if len(feeds) == 1:
+        return feeds[0]
+    return {**feeds[0], **{name: np.concatenate([feed[name] for feed in feeds]) for name in row_inputs}}
+
+
+def join(pieces: Sequence[Any]) -> Any:
+    """One output from its pieces: arrays, or the lists of maps that scikit-learn's classifiers give."""
+    return [row for piece in pieces for row in piece] if isinstance(pieces[0], list) else np.concatenate(pieces)
+
+
+def padded_sizes(batch: int) -> tuple[int, ...]:
+    """The powers of two below `batch`, and `batch` itself."""
+    return (*(2**power for power in range((batch - 1).bit_length())), batch)
+
+
+def _held_lock() -> threading.Lock:
+    """The cheapest signal between threads: one waits in `acquire` until another calls `release`."""
+    lock = threading.Lock()
+    lock.acquire()
+    return lock

@@ -55,7 +55,7 @@ class Device:
     def require_tensorrt(self) -> None:
         if faults := self.load_libraries():
             raise ModelError(
-                "\n  ".join(["TensorRT cannot start.", *faults]), f"{_INSTALL}, and TensorRT 10. {ALLOW_CPU}"
+                "\n  ".join(["TensorRT cannot start:", *faults]), f"{_INSTALL}, and TensorRT 10. {ALLOW_CPU}"
             )
 
     def load_libraries(self) -> tuple[str, ...]:
@@ -69,7 +69,7 @@ class Device:
             return
         problem = f"{name} runs on {got[0]}, not {wanted}"
         if wanted in asked:
-            problem = "\n  ".join([f"{problem}, which failed to start.", *self.load_libraries()])
+            problem = "\n  ".join([f"{problem}, which failed to start", *self.load_libraries()])
             remedy = f"{_INSTALL}, and TensorRT 10." if wanted == TENSORRT else f"{_INSTALL}."
         elif TENSORRT in got or not self.demands_gpu:
             return

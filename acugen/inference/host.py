@@ -4,29 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from acugen.inference.device import CPU, Device, process
-from acugen.inference.gpu.cuda import default_workers
-from acugen.inference.patches import after_import
-from acugen.inference.placement import Placement, parse_device, parse_shapes, usable_cores
-
-__all__ = [
-    "Placement",
-    "activate",
-    "default_workers",
-    "expect_loads",
-    "largest_batch",
-    "observe_batches",
-    "parse_device",
-    "parse_shapes",
-    "providers_in_use",
-    "settle",
-    "usable_cores",
-]
+from acugen.inference.patches import after_import, patch_sessions
+from acugen.inference.placement import Placement
 
 
 def activate(placement: Placement) -> None:
     """Takes the device for this process, before the model loads. Raises ModelError if it cannot be had."""
-    from acugen.inference.patches import patch_sessions
-
     process.claimed = Device.claim(placement)
     after_import("onnxruntime", patch_sessions)
 
@@ -36,7 +19,7 @@ def settle() -> None:
     for session, (name, asked) in list(process.own_sessions.items()):
         process.admit(name, session, asked)  # again, since `set_providers` may have moved it
         if session.get_providers()[0] != CPU and not _captures_graphs(session):
-            from acugen.inference.sample_inputs import warm_up
+            from acugen.inference.sample_inputs import warm_up  # which loads numpy
 
             warm_up(name, session, process.device)
     process.settled = True

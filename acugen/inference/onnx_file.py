@@ -17,6 +17,9 @@ from typing import NamedTuple, Self
 from acugen.inference.shapes import GraphInput
 from acugen.wire.media import varint
 
+NOTES_SUFFIX, FP16_SUFFIX = ".acugen.json", ".acugen.fp16"
+_NOTES_FORMAT = 1
+
 _VARINT, _DELIMITED = 0, 2
 _FIXED_WIDTHS = {1: 8, 5: 4}
 
@@ -37,78 +40,6 @@ _DATA_TYPE, _TENSOR_NAME, _EXTERNAL_DATA = 2, 8, 13  # of a tensor
 _VALUE_NAME, _DIMENSIONS = 1, (2, 1, 2, 1)  # of an input: type.tensor_type.shape.dim
 _OPTIONAL = (2, 9)  # type.optional_type
 _HALF_FLOATS = {10, 16}
-
-
-NOTES_SUFFIX, FP16_SUFFIX = ".acugen.json", ".acugen.fp16"
-_NOTES_FORMAT = 1
-
-
-class _RawField(NamedTuple):
-    number: int
-    value: "int | _RawMessage | None"
-    """None for a fixed-width number, which we never need."""
-    whole: slice
-    """Where it lies, tag included."""
-
-
-@dataclass(frozen=True)
-class _RawMessage:
-    """A stretch of a file that holds one message. Reading a damaged one raises ValueError."""
-
-    data: mmap.mmap | bytes
-    start: int
-    end: int
-
-    def fields(self) -> Iterator[_RawField]:
-        position = self.start
-        while (start := position) < self.end:
-            key, position = self._varint(position)
-            number, wire_type = divmod(key, 8)
-            value: int | _RawMessage | None = None
-            if wire_type in _FIXED_WIDTHS:
-                position += _FIXED_WIDTHS[wire_type]
-            elif wire_type == _VARINT:
-                value, position = self._varint(position)
-            else:
-                length, position = self._varint(position)
-                value, position = _RawMessage(self.data, position, position + length), position + length
-                if wire_type != _DELIMITED or position > self.end:
-                    raise ValueError("it is cut short or damaged")
-            yield _RawField(number, value, slice(start, position))
-
-    def children(self, *path: int) -> list["_RawMessage"]:
-        """The messages in a field, or those that a path of fields leads to."""
-        found = [value for number, value, _ in self.fields() if number == path[0] and isinstance(value, _RawMessage)]
-        return [each for child in found for each in child.children(*path[1:])] if path[1:] else found
-
-    def number(self, field: int) -> int:
-        return next((value for number, value, _ in self.fields() if number == field and isinstance(value, int)), 0)
-
-    def text(self, field: int) -> str:
-        found = (value for number, value, _ in self.fields() if number == field and isinstance(value, _RawMessage))
-        return next((self.data[child.start : child.end].decode() for child in found), "")
-
-    def _varint(self, start: int) -> tuple[int, int]:
-        value = 0
-        for position in range(start, min(start + 10, self.end)):
-            value |= (self.data[position] & 0x7F) << 7 * (position - start)
-            if self.data[position] < 0x80:
-                return value, position + 1
-        raise ValueError("it is cut short or damaged")
-
-
-@contextlib.contextmanager
-def opened(source: Path | bytes) -> Iterator[_RawMessage]:
-    if isinstance(source, bytes):
-        yield _RawMessage(source, 0, len(source))
-        return
-    with source.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        yield _RawMessage(data, 0, len(data))
-
-
-def _header(field: int, length: int) -> bytes:
-    """What goes before a message of that length, to make it that field."""
-    return varint(field * 8 + _DELIMITED) + varint(length)
 
 
 @dataclass(frozen=True)
@@ -187,6 +118,101 @@ def with_opsets_of(original: Path | bytes, source: Path | bytes) -> bytes:
         return b"".join([*others, *opsets])
 
 
+@dataclass(frozen=True)
+class GraphNotes:
+    """What a build found out about a graph, kept beside it so that a server need not find it out again."""
+
+    checksum: int
+    batch_hazard: str | None = None
+    """Empty if calls can be merged; None if that was not tested."""
+    has_fp16: bool = False
+
+    @classmethod
+    def beside(cls, path: Path) -> Self | None:
+        """None if there are none, or if the graph has since been replaced, as by a volume."""
+        with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+            stored = json.loads(Path(f"{path}{NOTES_SUFFIX}").read_bytes())
+            if stored.pop("version") == _NOTES_FORMAT and stored["checksum"] == checksum(path):
+                return cls(**stored)
+        return None
+
+    def to_bytes(self) -> bytes:
+        return json.dumps({"version": _NOTES_FORMAT, **dataclasses.asdict(self)}).encode() + b"\n"
+
+
+def checksum(path: Path) -> int:
+    with opened(path) as file:
+        return zlib.crc32(file.data)
+
+
+@contextlib.contextmanager
+def opened(source: Path | bytes) -> Iterator["_RawMessage"]:
+    if isinstance(source, bytes):
+        yield _RawMessage(source, 0, len(source))
+        return
+    with source.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        yield _RawMessage(data, 0, len(data))
+
+
+class _RawField(NamedTuple):
+    number: int
+    value: "int | _RawMessage | None"
+    """None for a fixed-width number, which we never need."""
+    whole: slice
+    """Where it lies, tag included."""
+
+
+@dataclass(frozen=True)
+class _RawMessage:
+    """A stretch of a file that holds one message. Reading a damaged one raises ValueError."""
+
+    data: mmap.mmap | bytes
+    start: int
+    end: int
+
+    def fields(self) -> Iterator[_RawField]:
+        position = self.start
+        while (start := position) < self.end:
+            key, position = self._varint(position)
+            number, wire_type = divmod(key, 8)
+            value: int | _RawMessage | None = None
+            if wire_type in _FIXED_WIDTHS:
+                position += _FIXED_WIDTHS[wire_type]
+            elif wire_type == _VARINT:
+                value, position = self._varint(position)
+            else:
+                length, position = self._varint(position)
+                value, position = _RawMessage(self.data, position, position + length), position + length
+                if wire_type != _DELIMITED or position > self.end:
+                    raise ValueError("it is cut short or damaged")
+            yield _RawField(number, value, slice(start, position))
+
+    def children(self, *path: int) -> list["_RawMessage"]:
+        """The messages in a field, or those that a path of fields leads to."""
+        found = [value for number, value, _ in self.fields() if number == path[0] and isinstance(value, _RawMessage)]
+        return [each for child in found for each in child.children(*path[1:])] if path[1:] else found
+
+    def number(self, field: int) -> int:
+        return next((value for number, value, _ in self.fields() if number == field and isinstance(value, int)), 0)
+
+    def text(self, field: int) -> str:
+        found = (value for number, value, _ in self.fields() if number == field and isinstance(value, _RawMessage))
+        return next((self.data[child.start : child.end].decode() for child in found), "")
+
+    def _varint(self, start: int) -> tuple[int, int]:
+        value = 0
+        for position in range(start, min(start + 10, self.end)):
+            value |= (self.data[position] & 0x7F) << 7 * (position - start)
+            if self.data[position] < 0x80:
+                return value, position + 1
+        raise ValueError("it is cut short or damaged")
+
+
+def _header(field: int, length: int) -> bytes:
+    """What goes before a message of that length, to make it that field."""
+    return varint(field * 8 + _DELIMITED) + varint(length)
+
+
 def _graph(model: _RawMessage) -> _RawMessage:
     graphs = model.children(_GRAPH)
     if not (model.number(_IR_VERSION) and graphs):
@@ -216,28 +242,3 @@ def _all(wanted: str, message: _RawMessage, kind: str = "model") -> Iterator[_Ra
         for number, value, _ in message.fields():
             if number in ways and isinstance(value, _RawMessage):
                 yield from _all(wanted, value, ways[number])
-
-
-@dataclass(frozen=True)
-class GraphNotes:
-    checksum: int
-    batch_hazard: str | None = None
-    """Empty if calls can be merged; None if that was not tested."""
-    has_fp16: bool = False
-
-    @classmethod
-    def beside(cls, path: Path) -> Self | None:
-        """None if there are none, or if the graph has since been replaced, as by a volume."""
-        with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
-            stored = json.loads(Path(f"{path}{NOTES_SUFFIX}").read_bytes())
-            if stored.pop("version") == _NOTES_FORMAT and stored["checksum"] == checksum(path):
-                return cls(**stored)
-        return None
-
-    def to_bytes(self) -> bytes:
-        return json.dumps({"version": _NOTES_FORMAT, **dataclasses.asdict(self)}).encode() + b"\n"
-
-
-def checksum(path: Path) -> int:
-    with opened(path) as file:
-        return zlib.crc32(file.data)

@@ -55,6 +55,13 @@ def patch_sessions(onnxruntime: ModuleType) -> None:
     onnxruntime.InferenceSession.__init__ = construct_in_place
 
 
+def after_import(name: str, act: Callable[[ModuleType], None]) -> None:
+    if name in sys.modules:
+        act(sys.modules[name])
+    else:
+        sys.meta_path.insert(0, _Finder(name, act))
+
+
 def _named_providers(onnxruntime: ModuleType, providers: Any, provider_options: Any) -> list[Provider]:
     available = onnxruntime.get_available_providers()
     # Listing all that there are, as `onnxruntime.backend.prepare` does, is no choice.
@@ -69,13 +76,6 @@ def _adjusted(providers: list[Provider], device: Device) -> list[Provider]:
     if device.placement.device == "cpu":
         return [each for each in providers if each[0] not in (CUDA, TENSORRT)] or [(CPU, {})]
     return [(name, CUDA_OPTIONS | options if name == CUDA else options) for name, options in providers]
-
-
-def after_import(name: str, act: Callable[[ModuleType], None]) -> None:
-    if name in sys.modules:
-        act(sys.modules[name])
-    else:
-        sys.meta_path.insert(0, _Finder(name, act))
 
 
 class _Finder:

@@ -14,13 +14,11 @@ from acugen.inference.device import CPU, Provider
 from acugen.inference.gpu.cuda import ALLOW_CPU
 
 ON_CPU: tuple[Provider, ...] = ((CPU, {}),)
-
-
 _MOST_GROWTH = 1.1  # folding an Expand can turn one number into megabytes
 
 
 class _Placed(onnxruntime.InferenceSession):  # type: ignore[misc]
-    placed_by_acugen = True  # so `own_sessions` leaves it alone
+    placed_by_acugen = True  # so that `patch_sessions` leaves it alone
 
 
 @dataclass(frozen=True)
@@ -46,15 +44,6 @@ def open_session(graph: Graph, providers: Sequence[Provider], threads: int, opti
     session.disable_fallback()
     session._model_bytes = None  # a second copy of the weights, kept only for falling back
     return session
-
-
-def _load_failure(name: str, provider: str, cause: str) -> ModelError:
-    problem = f"ONNX Runtime {onnxruntime.__version__} cannot load {name}"
-    if provider == CPU:
-        remedy = "Check that the file and its external data are whole; if it is too new, export it with an older opset."
-        return ModelError(f"{problem}: {cause}", remedy)
-    remedy = f"Check that the GPU has memory free, and that its driver is new enough for this CUDA. {ALLOW_CPU}"
-    return ModelError(f"{problem} on {provider}: {cause}", remedy)
 
 
 def with_constant_weights(path: Path, kept: Container[str] = ()) -> Graph:
@@ -102,3 +91,12 @@ def in_fp16(graph: Graph) -> Graph:
     except Exception as error:  # protobuf's, onnx's and the converter's share no other base class
         remedy = "Export it in fp16 and leave out `precision`. We convert up to 2 GB, and follow no links to weights."
         raise ModelError(f"{graph.path.name} cannot be converted to fp16: {error}", remedy) from None
+
+
+def _load_failure(name: str, provider: str, cause: str) -> ModelError:
+    problem = f"ONNX Runtime {onnxruntime.__version__} cannot load {name}"
+    if provider == CPU:
+        remedy = "Check that the file and its external data are whole; if it is too new, export it with an older opset."
+        return ModelError(f"{problem}: {cause}", remedy)
+    remedy = f"Check that the GPU has memory free, and that its driver is new enough for this CUDA. {ALLOW_CPU}"
+    return ModelError(f"{problem} on {provider}: {cause}", remedy)

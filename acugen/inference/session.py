@@ -70,9 +70,9 @@ class Session:
         if process.requests is not None:  # a build does the slow steps itself, and keeps the results
             process.requests.append(request)
             request = SessionRequest(request.path)
-        starter = SessionBuilder(request, process.device)
-        self._session = starter.session
-        self._runner = starter.runner()
+        builder = SessionBuilder(request, process.device)
+        self._session = builder.session
+        self._runner = builder.runner()
         self._batcher = None
         if request.batch:
             run, inputs = partial(_observed, self._runner.run_merged), inputs_of(self._session)
@@ -98,12 +98,6 @@ class Session:
 
     def get_providers(self) -> list[str]:
         return list(self._session.get_providers())
-
-
-def _observed(run: RunMerged, names: Sequence[str] | None, feeds: Sequence[Feed], rows: int) -> list[Any]:
-    if process.on_batch:
-        process.on_batch(rows)
-    return run(names, feeds, rows)
 
 
 class SessionBuilder:
@@ -193,3 +187,9 @@ def fastest_runner(
         reason = error.problem if isinstance(error, ModelError) else error
         log.warning("%s takes the plain GPU path, which is slower: %s", graph.path.name, reason)
         return plain
+
+
+def _observed(run: RunMerged, names: Sequence[str] | None, feeds: Sequence[Feed], rows: int) -> list[Any]:
+    if process.on_batch:
+        process.on_batch(rows)
+    return run(names, feeds, rows)

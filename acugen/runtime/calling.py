@@ -12,11 +12,12 @@ from acugen.schema.signatures import Function, is_async
 if TYPE_CHECKING:
     import asyncio
 
-Call = Callable[[Mapping[str, Any]], Any]
+_Caller = Callable[[Mapping[str, Any]], Any]
+
 _loop_lock = threading.Lock()
 
 
-def caller(function: Function, signature: Signature) -> Call:
+def caller(function: Function, signature: Signature) -> _Caller:
     leading = [(p.name, p.default) for p in signature.parameters.values() if p.kind < Parameter.KEYWORD_ONLY]
 
     def by_keyword(arguments: Mapping[str, Any]) -> Any:

@@ -47,6 +47,40 @@ def run_script(path: Path) -> tuple[ModuleType, list[Model]]:
 
 
 @contextlib.contextmanager
+def explained(path: Path, doing: str = "") -> Iterator[None]:
+    try:
+        yield
+    except Diagnostic as error:
+        raise ModelError(error.problem, error.remedy, error.location or _location(error, path)) from None
+    except SyntaxError as error:
+        location = f"{error.filename or path}:{error.lineno or 1}"
+        raise ModelError(f"syntax error: {error.msg}", "Correct that line.", location) from None
+    except (Exception, SystemExit) as error:
+        cause, remedy = _diagnose(error, is_loading=not doing)
+        raise ModelError(f"{doing}: {cause}" if doing else cause, remedy, _location(error, path)) from error
+
+
+class _AcumosAlias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Resolves `import acumos` to `acugen.acumos`, so that we need install no package of that name."""
+
+    def find_spec(self, fullname: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        if fullname.partition(".")[0] == "acumos" and importlib.util.find_spec(f"acugen.{fullname}"):
+            return importlib.machinery.ModuleSpec(fullname, self)
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = importlib.import_module(f"acugen.{module.__name__}")
+
+
+ACUMOS_ALIAS = _AcumosAlias()
+
+
+def alias_acumos() -> None:
+    if ACUMOS_ALIAS not in sys.meta_path:
+        sys.meta_path.insert(0, ACUMOS_ALIAS)
+
+
+@contextlib.contextmanager
 def _running(module: ModuleType, offered: list[Model]) -> Iterator[None]:
     """The script sees no arguments: ours are not meant for it."""
     arguments, sys.argv = sys.argv, [str(module.__file__)]
@@ -66,40 +100,6 @@ def _ends_in_acumos_session(tree: ast.Module) -> bool:
     return any("acumos" in name.split(".")[:2] for name in imported) and any(
         isinstance(node, ast.Attribute) and node.attr in ("push", "dump", "dump_zip") for node in nodes
     )
-
-
-class AcumosAlias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Resolves `import acumos` to `acugen.acumos`, so that we need install no package of that name."""
-
-    def find_spec(self, fullname: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:
-        if fullname.partition(".")[0] == "acumos" and importlib.util.find_spec(f"acugen.{fullname}"):
-            return importlib.machinery.ModuleSpec(fullname, self)
-        return None
-
-    def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = importlib.import_module(f"acugen.{module.__name__}")
-
-
-ACUMOS_ALIAS = AcumosAlias()
-
-
-def alias_acumos() -> None:
-    if ACUMOS_ALIAS not in sys.meta_path:
-        sys.meta_path.insert(0, ACUMOS_ALIAS)
-
-
-@contextlib.contextmanager
-def explained(path: Path, doing: str = "") -> Iterator[None]:
-    try:
-        yield
-    except Diagnostic as error:
-        raise ModelError(error.problem, error.remedy, error.location or _location(error, path)) from None
-    except SyntaxError as error:
-        location = f"{error.filename or path}:{error.lineno or 1}"
-        raise ModelError(f"syntax error: {error.msg}", "Correct that line.", location) from None
-    except (Exception, SystemExit) as error:
-        cause, remedy = _diagnose(error, is_loading=not doing)
-        raise ModelError(f"{doing}: {cause}" if doing else cause, remedy, _location(error, path)) from error
 
 
 def _location(error: BaseException, path: Path) -> str:
@@ -124,7 +124,6 @@ def _diagnose(error: BaseException, is_loading: bool) -> tuple[str, str]:
         return cause, "Put the file there, or correct the path; a relative one starts at the model's folder."
     if type(error).__name__ == "InvalidProtobuf":
         return cause, "The file is not a whole ONNX model: fetch it again (`git lfs pull`, if it is in Git LFS)."
-    return (
-        cause,
-        "Mend that line." + " What needs a GPU or a network belongs in `acugen.Model(setup=...)`." * is_loading,
-    )
+    if is_loading:
+        return cause, "Mend that line. What needs a GPU or a network belongs in `acugen.Model(setup=...)`."
+    return cause, "Mend that line."

@@ -38,7 +38,7 @@ class Break:
 
 
 @dataclass(frozen=True)
-class FieldChange:
+class _FieldChange:
     old: Field | None
     new: Field | None
     is_input: bool
@@ -46,7 +46,7 @@ class FieldChange:
 
 
 def breaks(old: Contract, new: Contract) -> list[Break]:
-    return list(_Comparison(old, new).contracts())
+    return list(_ContractDiff(old, new).contracts())
 
 
 def describe_breaks(old: Contract, new: Contract, old_name: str) -> str:
@@ -76,31 +76,31 @@ def lone_record_changed(old: Method, new: Method) -> str | None:
 # Rules for a field.
 
 
-def required_input_added(change: FieldChange) -> str | None:
+def required_input_added(change: _FieldChange) -> str | None:
     if change.is_input and not change.in_union and not change.old and change.new and change.new.is_required:
         return "it is new and has no default, and old clients do not send it"
     return None
 
 
-def result_field_removed(change: FieldChange) -> str | None:
+def result_field_removed(change: _FieldChange) -> str | None:
     if not change.is_input and not change.in_union and not change.new and change.old and not change.old.has_presence:
         return "it was removed, and old clients would read zero"
     return None
 
 
-def union_changed(change: FieldChange) -> str | None:
+def union_changed(change: _FieldChange) -> str | None:
     if change.in_union and not (change.new if change.is_input else change.old):
         return "old clients may still send this kind" if change.is_input else "old clients cannot read this kind"
     return None
 
 
-def field_renumbered(change: FieldChange) -> str | None:
+def field_renumbered(change: _FieldChange) -> str | None:
     if change.old and change.new and change.old.number != change.new.number:
         return f"its number went from {change.old.number} to {change.new.number}"
     return None
 
 
-def default_added(change: FieldChange) -> str | None:
+def default_added(change: _FieldChange) -> str | None:
     old, new = change.old, change.new
     if change.is_input and old and new and not old.has_presence and new.has_presence and new.default not in _ZEROS:
         # A record or an array is sent even when it is all zeros.
@@ -109,7 +109,7 @@ def default_added(change: FieldChange) -> str | None:
     return None
 
 
-def default_removed(change: FieldChange) -> str | None:
+def default_removed(change: _FieldChange) -> str | None:
     old, new = change.old, change.new
     if change.is_input and old and new and old.has_presence and new.is_required:
         # A literal 0 is a choice like any other, not the zero that a missing field reads as.
@@ -118,7 +118,7 @@ def default_removed(change: FieldChange) -> str | None:
     return None
 
 
-def presence_changed(change: FieldChange) -> str | None:
+def presence_changed(change: _FieldChange) -> str | None:
     old, new = change.old, change.new
     if change.is_input or not old or not new:
         return None
@@ -129,8 +129,8 @@ def presence_changed(change: FieldChange) -> str | None:
     return None
 
 
-METHOD_RULES = (streaming_changed, body_changed, lone_record_changed)
-FIELD_RULES = (
+_METHOD_RULES = (streaming_changed, body_changed, lone_record_changed)
+_FIELD_RULES = (
     required_input_added,
     result_field_removed,
     union_changed,
@@ -141,7 +141,7 @@ FIELD_RULES = (
 )
 
 
-class _Comparison:
+class _ContractDiff:
     """Walks both contracts from their methods. Types are matched by place, as their names never travel."""
 
     def __init__(self, old: Contract, new: Contract) -> None:
@@ -156,7 +156,7 @@ class _Comparison:
         for old in self.old.methods:
             if not (new := methods.get(old.name)):
                 yield Break("method-removed", old.name, "the method is gone")
-            elif found := list(_apply(METHOD_RULES, old.name, old, new)):
+            elif found := list(_apply(_METHOD_RULES, old.name, old, new)):
                 yield from found
             else:
                 yield from self._named(old.request, new.request, old.name, is_input=True)
@@ -178,8 +178,8 @@ class _Comparison:
         before, after = ({field.name: field for field in message.fields} for message in (old, new))
         holders = {field.number: field.name for field in new.fields}
         for name in before | after:
-            change = FieldChange(before.get(name), after.get(name), is_input, old.kind == "union")
-            yield from _apply(FIELD_RULES, f"{place}.{name}", change)
+            change = _FieldChange(before.get(name), after.get(name), is_input, old.kind == "union")
+            yield from _apply(_FIELD_RULES, f"{place}.{name}", change)
             if change.old and change.new:
                 yield from self._types(change.old, change.new, f"{place}.{name}", is_input)
             elif change.old and change.old.number in holders:
@@ -247,7 +247,8 @@ def _shape_holds(shape: tuple[int | str | None, ...] | None, given: tuple[int | 
 
 
 def _show(field: Field) -> str:
-    return "optional " * field.has_presence + _spell(layout.present_type(field))
+    spelled = _spell(layout.present_type(field))
+    return f"optional {spelled}" if field.has_presence else spelled
 
 
 def _spell(node: Type) -> str:

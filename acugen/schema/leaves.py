@@ -11,7 +11,7 @@ from acugen.schema.hints import Hint, Unsupported, peel, show
 from acugen.wire import dtypes
 from acugen.wire.nodes import Picture, Scalar, Tensor
 
-PICTURE_MODES = ("RGB", "RGBA", "L")
+_PICTURE_MODES = ("RGB", "RGBA", "L")
 _BUILTINS = {int: "int64", float: "float64", str: "string", bool: "bool", bytes: "bytes"}
 _PYTHON_ELEMENTS = (*_BUILTINS, complex, object)
 _ABSTRACT_DTYPES = {"generic", "number", "integer", "signedinteger", "unsignedinteger", "inexact", "floating"}
@@ -42,7 +42,7 @@ def read_leaf(hint: Hint) -> Scalar | Tensor | Picture | None:
     if type(hint.origin).__name__ == "tensortype":  # torch.LongTensor and its kin, which are not subclasses
         return Tensor(_torch_dtype_name(hint.origin.dtype), shape, torch=True)
     if _is(hint.origin, "PIL.Image", "Image"):
-        return Picture(next((note for note in hint.notes if isinstance(note, str) and note in PICTURE_MODES), "RGB"))
+        return Picture(next((note for note in hint.notes if isinstance(note, str) and note in _PICTURE_MODES), "RGB"))
     if _is(hint.origin, "numpy", "generic"):
         kind = _dtype_name(hint.origin)
         return Scalar(kind, numpy=kind != "string")

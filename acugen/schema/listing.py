@@ -67,10 +67,12 @@ class Notation:
         return definition.name
 
     def items(self, node: ListOf) -> str:
-        return f"{node.container}[{self.type(node.item)}{', ...' * (node.container == 'tuple')}]"
+        item = self.type(node.item)
+        return f"tuple[{item}, ...]" if node.container == "tuple" else f"{node.container}[{item}]"
 
     def tensor(self, node: Tensor) -> str:
-        details = [node.dtype] * bool(node.dtype) + ["any" if size is None else size for size in node.shape or ()]
+        sizes = ["any" if size is None else size for size in node.shape or ()]
+        details = [node.dtype, *sizes] if node.dtype else sizes
         return f"Tensor[{', '.join(map(str, details))}]" if details else "Tensor"
 
     def picture(self) -> str:

@@ -15,7 +15,7 @@ from acugen.wire.nodes import Contract, Retired
 from acugen.wire.storage import dump_contract, load_contract
 
 FORMAT = 1
-SUFFIX = ".acugen.lock"
+_SUFFIX = ".acugen.lock"
 
 Numbers = Mapping[str, Mapping[str, int]]  # by message or enum, then by field or choice
 
@@ -50,7 +50,7 @@ class Lock:
     @classmethod
     def _parse(cls, data: dict[str, Any]) -> Self:
         if data["format"] > FORMAT:
-            raise Error(f"the lock has format {data['format']}, and this acugen reads up to {FORMAT}: upgrade acugen")
+            raise Error(f"the lock has format {data['format']}, and this acugen reads up to {FORMAT}; upgrade acugen")
         for owner, numbers in data["numbers"].items():
             if len({number for number in numbers.values() if type(number) is int and number > 0}) != len(numbers):
                 raise ValueError(f"the numbers of {owner} are not distinct positive integers")
@@ -87,7 +87,7 @@ class Lock:
 
 
 def lock_path(model: Path) -> Path:
-    return model.with_name(model.name + SUFFIX)
+    return model.with_name(model.name + _SUFFIX)
 
 
 def assign_numbers(names: Sequence[str], known: Mapping[str, int]) -> tuple[dict[str, int], tuple[Retired, ...]]:

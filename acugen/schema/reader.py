@@ -20,7 +20,6 @@ from acugen.schema.members import (
     members_of,
     show_default,
 )
-from acugen.schema.naming import constant_names
 from acugen.wire.layout import type_name
 from acugen.wire.names import pascal_case, snake_case
 from acugen.wire.nodes import (
@@ -226,7 +225,7 @@ def _read_choices(name: str, values: Sequence[Any], known: Mapping[str, int], do
     zero = next((member for member in named if member.upper() == "UNSPECIFIED"), None)
     numbers, retired = assign_numbers([member for member in named if member != zero], known)
     numbers |= {zero: 0} if zero else {}
-    constants = constant_names(name, numbers)
+    constants = naming.constant_names(name, numbers)
     choices = tuple(Choice(member, constants[member], numbers[member], value) for member, value in named.items())
     return Enum(name, kind, choices, None if zero else f"{snake_case(name).upper()}_UNSPECIFIED", retired, doc)
 

@@ -41,11 +41,6 @@ def missing_annotations(function: Function) -> str:
     return _unannotated(_named_only(function))
 
 
-def _unannotated(signature: Signature) -> str:
-    lacking = [name for name, parameter in signature.parameters.items() if parameter.annotation is Parameter.empty]
-    return ", ".join(lacking + ["the result"] * (signature.return_annotation is Signature.empty))
-
-
 def location_of(function: Function) -> str:
     """The line that defines it; empty if that is not the model's, as for a pipeline or a library's object."""
     code = getattr(_implementation(function), "__code__", None)
@@ -63,30 +58,6 @@ def doc_of(function: Function) -> str:
 def is_async(function: Function) -> bool:
     tests = (inspect.iscoroutinefunction, inspect.isasyncgenfunction)
     return any(test(candidate) for test in tests for candidate in (function, _implementation(function)))
-
-
-def _named_only(function: Function) -> Signature:
-    if isinstance(function, functools.partial):  # after `update_wrapper`, it would show the whole signature
-        function = functools.partial(function.func, *function.args, **function.keywords)
-    try:
-        signature = inspect.signature(function)
-    except (TypeError, ValueError):
-        raise Unsupported("it has no signature", "Wrap it in a function with annotations.") from None
-    starred = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-    # What a partial has fixed is the author's choice, not the caller's.
-    fixed = function.keywords if isinstance(function, functools.partial) else {}
-    named = [p for p in signature.parameters.values() if p.kind not in starred and p.name not in fixed]
-    return signature.replace(parameters=named)
-
-
-def _implementation(function: Any) -> Any:
-    """The plain function underneath."""
-    function = inspect.unwrap(function)
-    if isinstance(function, functools.partial):
-        return _implementation(function.func)
-    if inspect.ismethod(function):
-        return _implementation(function.__func__)
-    return function if inspect.isroutine(function) else inspect.unwrap(type(function).__call__)
 
 
 def chain(steps: Sequence[Function]) -> tuple[Signature, list[Signature]]:
@@ -111,6 +82,37 @@ def chain(steps: Sequence[Function]) -> tuple[Signature, list[Signature]]:
             raise ModelError(f"pipeline step {name}: {refusal.problem}", refusal.remedy, location_of(step)) from None
         signatures.append(signature)
     return Signature(list(parameters.values()), return_annotation=signatures[-1].return_annotation), signatures
+
+
+def _unannotated(signature: Signature) -> str:
+    lacking = [name for name, parameter in signature.parameters.items() if parameter.annotation is Parameter.empty]
+    if signature.return_annotation is Signature.empty:
+        lacking.append("the result")
+    return ", ".join(lacking)
+
+
+def _named_only(function: Function) -> Signature:
+    if isinstance(function, functools.partial):  # after `update_wrapper`, it would show the whole signature
+        function = functools.partial(function.func, *function.args, **function.keywords)
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        raise Unsupported("it has no signature", "Wrap it in a function with annotations.") from None
+    starred = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+    # What a partial has fixed is the author's choice, not the caller's.
+    fixed = function.keywords if isinstance(function, functools.partial) else {}
+    named = [p for p in signature.parameters.values() if p.kind not in starred and p.name not in fixed]
+    return signature.replace(parameters=named)
+
+
+def _implementation(function: Any) -> Any:
+    """The plain function underneath."""
+    function = inspect.unwrap(function)
+    if isinstance(function, functools.partial):
+        return _implementation(function.func)
+    if inspect.ismethod(function):
+        return _implementation(function.__func__)
+    return function if inspect.isroutine(function) else inspect.unwrap(type(function).__call__)
 
 
 def _are_alike(first: Parameter, second: Parameter) -> bool:

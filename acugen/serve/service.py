@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from acugen.errors import Diagnostic
 from acugen.inference import host
+from acugen.inference.placement import usable_cores
 from acugen.runtime.admission import Admission
 from acugen.runtime.endpoints import start
 from acugen.runtime.invoker import Call, Invoker
@@ -75,7 +76,7 @@ class Service(abc.ABC):
     def _admit_calls(self, methods: Sequence[str], clocks: SharedMemory, chosen: int | None = None) -> None:
         """`chosen` is the concurrency that the model has set, if it has."""
         settings = self.settings
-        usual = max(host.usable_cores() // settings.workers + 1, 2 * host.largest_batch())
+        usual = max(usable_cores() // settings.workers + 1, 2 * host.largest_batch())
         admission = Admission(chosen or usual, settings.max_queue, settings.timeout)
         limits = Limits(settings.max_pixels, settings.max_depth)
         self.invoker = self._invoker_class(

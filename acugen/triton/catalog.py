@@ -13,13 +13,13 @@ from typing import Any
 
 from acugen.errors import Diagnostic
 from acugen.triton.plans import UNLOADED, LoadPlan, LoadRequest, ModelVersion, find_models
-from acugen.triton.servable import FREE, Servable, datatype_of
+from acugen.triton.servable import Servable, datatype_of, with_batch_axis
 from acugen.wire.codecs.base import brief
 from acugen.wire.errors import BadInput, NotFound, Unavailable
 
-log = logging.getLogger("acugen")
-
 _EXTENSIONS = ("binary_tensor_data", "classification", "model_configuration", "model_repository", "statistics")
+
+log = logging.getLogger("acugen")
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,9 @@ class CatalogEntry:
     @property
     def faults(self) -> list[str]:
         return [reason for reason in self.unavailable.values() if reason != UNLOADED]
+
+
+_ABSENT = CatalogEntry()
 
 
 class Catalog:
@@ -59,9 +62,6 @@ class Catalog:
         ready = {str(version.number): self._loaded[version] for version in plan.versions if version in self._loaded}
         self.entries = {**self.entries, plan.name: CatalogEntry(ready, {**plan.unavailable, **failures})}
         return failures
-
-
-_ABSENT = CatalogEntry()
 
 
 class UnknownModel(NotFound):
@@ -111,7 +111,8 @@ class InferenceProtocol:
         model = self.find(name, version)
 
         def described(entry: Any) -> dict[str, Any]:
-            return {"name": entry.name, "datatype": datatype_of(entry), "shape": [*[FREE] * model.batches, *entry.dims]}
+            shape = with_batch_axis(entry.dims, model.batches)
+            return {"name": entry.name, "datatype": datatype_of(entry), "shape": shape}
 
         return {
             "name": name,
@@ -123,11 +124,12 @@ class InferenceProtocol:
 
     def statistics(self, name: str = "", version: str = "") -> list[dict[str, Any]]:
         try:
-            _ = name and self.find(name, version)
+            if name:
+                self.find(name, version)
         except UnknownModel as error:  # which Triton counts as a bad request, here alone
             raise BadInput(str(error)) from None
         return [
-            {"name": model.name, "version": model.version, **model.tally.report()}
+            {"name": model.name, "version": model.version, **model.statistics.report()}
             for _, entry in sorted(self._entries().items())
             for model in entry.ready.values()
             if name in ("", model.name) and version in ("", model.version)

@@ -14,7 +14,7 @@ from acugen.errors import ModelError
 from acugen.triton.layout import BACKENDS, ModelDirectory
 from acugen.triton.messages import POOL, ModelConfig
 
-MAX_BYTES = 2**20
+_MAX_BYTES = 2**20
 _PLATFORMS = {"onnxruntime_onnx": "onnxruntime", "pytorch_libtorch": "pytorch", "tensorrt_plan": "tensorrt"}
 _UNKNOWN_FIELD = re.compile(r'Message type "([\w.]+)" has no field named "(\w+)"')
 
@@ -35,7 +35,7 @@ def read_config(path: Path | None) -> Any:
     if path is None:
         return ModelConfig()
     try:
-        config = text_format.Parse(read_text(path, MAX_BYTES), ModelConfig())
+        config = text_format.Parse(read_text(path, _MAX_BYTES), ModelConfig())
     except text_format.ParseError as error:
         raise _syntax_error(error, path) from None
     return _checked(config, str(path))

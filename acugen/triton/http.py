@@ -20,19 +20,18 @@ from acugen.wire.codecs.tensors import from_lists, pack_strings, to_lists
 from acugen.wire.errors import BadInput, TooLarge, UnsupportedMedia
 from acugen.wire.nodes import Tensor
 
-# Made once: json.dumps would make it anew for each call with options.
-_spell = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
-_KINDS = {str: "a string", list: "a list", dict: "an object", int: "a whole number", bool: "true or false"}
-_LONGEST_REMEMBERED = 2048
-
-HEADER_LENGTH = "Inference-Header-Content-Length"
 Headers = list[tuple[str, str]]
 
+_HEADER_LENGTH = "Inference-Header-Content-Length"
+_LONGEST_REMEMBERED = 2048
+_KINDS = {str: "a string", list: "a list", dict: "an object", int: "a whole number", bool: "true or false"}
 _WINDOWS = {"gzip": zlib.MAX_WBITS | 16, "deflate": zlib.MAX_WBITS}
 _OFFER = re.compile(r"\b(gzip|deflate)\s*(?:;\s*q=([01](?:\.[0-9]*)?))?")
+# Made once: json.dumps would make it anew for each call with options.
+_spell = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 
 
-class InferInput(NamedTuple):
+class _JsonInput(NamedTuple):
     name: str
     datatype: str
     shape: list[int]
@@ -40,70 +39,16 @@ class InferInput(NamedTuple):
     binary_size: int | None
 
 
-class InferRequest(NamedTuple):
+class _JsonRequest(NamedTuple):
     id: str
-    inputs: list[InferInput]
+    inputs: list[_JsonInput]
     outputs: dict[str, Mapping[str, Any]]  # the parameters of each
     is_binary: dict[str, bool]  # for each of those
     is_all_binary: bool
 
 
-def _infer_request(text: bytes, heads_binary: bool) -> InferRequest:
-    """Not to be changed: before its binary tensors a client sends the same JSON each time, so that is read once."""
-    return _remembered(text) if heads_binary and len(text) <= _LONGEST_REMEMBERED else _read(text)
-
-
-def _read(text: bytes) -> InferRequest:
-    request = parse_body(text)
-    inputs = list(map(_input, member(request, "inputs", list)))
-    is_all_binary = member(_parameters(request), "binary_data_output", bool, False)
-    outputs = {member(each, "name", str): _parameters(each) for each in member(request, "outputs", list, ())}
-    is_binary = {name: member(each, "binary_data", bool, is_all_binary) for name, each in outputs.items()}
-    return InferRequest(member(request, "id", str, ""), inputs, outputs, is_binary, is_all_binary)
-
-
-_remembered = functools.lru_cache(maxsize=64)(_read)
-
-
-def _input(entry: Any) -> InferInput:
-    name, parameters = member(entry, "name", str), _parameters(entry)
-    if SHARED_MEMORY in parameters:
-        raise BadInput(NO_SHARED_MEMORY)
-    if ("binary_data_size" in parameters) == ("data" in entry):
-        raise BadInput(f"the input {brief(name)} needs either data, or the parameter binary_data_size")
-    size = None if "data" in entry else member(parameters, "binary_data_size", int)
-    return InferInput(name, member(entry, "datatype", str), member(entry, "shape", list), entry.get("data"), size)
-
-
-def _parameters(holder: Any) -> Any:
-    return member(holder, "parameters", dict, {})
-
-
-def parse_body(body: bytes) -> Any:
-    try:
-        return load_json(body, errors="strict")
-    except RecursionError:
-        raise BadInput("the JSON is nested too deeply") from None
-    except ValueError as error:
-        raise BadInput(f"the body is not valid JSON: {error}") from None
-
-
-def to_json(document: Any) -> bytes:
-    return _spell(document).encode(errors="backslashreplace")  # half of a surrogate pair, as JSON escapes it
-
-
-def member(holder: Any, key: str, kind: type, default: Any = None) -> Any:
-    if type(holder) is not dict:
-        raise BadInput(f"expected an object that holds {key}, got {brief(holder)}")
-    if type(value := holder.get(key)) is kind:
-        return value
-    if value is None and default is not None:
-        return default
-    raise BadInput(f"{key}: expected {_KINDS[kind]}, got {'nothing' if value is None else brief(value)}")
-
-
 class HttpInference(Inference):
-    _request = InferRequest("", [], {}, {}, is_all_binary=True)  # for a body with no JSON
+    _request = _JsonRequest("", [], {}, {}, is_all_binary=True)  # for a body with no JSON
 
     def __init__(self, model: Servable, body: bytes, environ: Mapping[str, Any], max_body: int) -> None:
         super().__init__(model)
@@ -114,12 +59,12 @@ class HttpInference(Inference):
     def read(self) -> None:
         body, length = self._body, self._environ.get("HTTP_INFERENCE_HEADER_CONTENT_LENGTH")
         if encoding := self._environ.get("HTTP_CONTENT_ENCODING"):
-            body = decompress(body, encoding, self._max_body)
+            body = _decompress(body, encoding, self._max_body)
         if length == "0":
             self._read_raw(body)
             return
         if length is not None and not (length.isdecimal() and len(length) < 20 and int(length) <= len(body)):
-            raise BadInput(f"{HEADER_LENGTH} must be 0 to the body's {len(body)} bytes, not {brief(length)}")
+            raise BadInput(f"{_HEADER_LENGTH} must be 0 to the body's {len(body)} bytes, not {brief(length)}")
         position = len(body) if length is None else int(length)
         self._request = request = _infer_request(body[:position], heads_binary=position < len(body))
         for name, datatype, shape, data, size in request.inputs:
@@ -149,24 +94,78 @@ class HttpInference(Inference):
         body = b'{%b%b,"outputs":[%b]}' % (own_id, _names(self.model.name, self.model.version), b",".join(entries))
         headers = [("content-type", media.BINARY if blobs else media.JSON)]
         if blobs:
-            headers.append((HEADER_LENGTH, str(len(body))))
+            headers.append((_HEADER_LENGTH, str(len(body))))
             body = b"".join((body, *blobs))
         if encoding := _best_encoding(self._environ.get("HTTP_ACCEPT_ENCODING", "")):
-            return [*headers, ("content-encoding", encoding)], compress(body, encoding)
+            return [*headers, ("content-encoding", encoding)], _compress(body, encoding)
         return headers, body
 
     def _read_raw(self, body: bytes) -> None:
         """With no JSON at all, the body is one row of the only input."""
         required = [each for each in self.model.config.input if not each.optional]
         if len(required) != 1 or list(required[0].dims).count(FREE) > 1:
-            raise BadInput(f"with {HEADER_LENGTH}: 0, the model must have one input, with at most one free axis")
-        name, dims = required[0].name, [1] * self.model.batches + list(required[0].dims)
+            raise BadInput(f"with {_HEADER_LENGTH}: 0, the model must have one input, with at most one free axis")
+        name, dims = required[0].name, [1, *required[0].dims] if self.model.batches else list(required[0].dims)
         if (datatype := self.model.inputs[name].datatype or "FP32") == "BYTES":
             free, body = 1, pack_strings([body])
         else:
             free = len(body) // (abs(math.prod(dims)) * tensors.width(datatype) or 1)
         self.check_input(name, datatype, shape := [free if size == FREE else size for size in dims])
         self.tensors[name] = tensors.from_raw(name, datatype, shape, body)
+
+
+def parse_body(body: bytes) -> Any:
+    try:
+        return load_json(body, errors="strict")
+    except RecursionError:
+        raise BadInput("the JSON is nested too deeply") from None
+    except ValueError as error:
+        raise BadInput(f"the body is not valid JSON: {error}") from None
+
+
+def to_json(document: Any) -> bytes:
+    return _spell(document).encode(errors="backslashreplace")  # half of a surrogate pair, as JSON escapes it
+
+
+def member(holder: Any, key: str, kind: type, default: Any = None) -> Any:
+    if type(holder) is not dict:
+        raise BadInput(f"expected an object that holds {key}, got {brief(holder)}")
+    if type(value := holder.get(key)) is kind:
+        return value
+    if value is None and default is not None:
+        return default
+    raise BadInput(f"{key}: expected {_KINDS[kind]}, got {'nothing' if value is None else brief(value)}")
+
+
+def _infer_request(text: bytes, heads_binary: bool) -> _JsonRequest:
+    """Not to be changed: before its binary tensors a client sends the same JSON each time, so that is read once."""
+    return _remembered(text) if heads_binary and len(text) <= _LONGEST_REMEMBERED else _read(text)
+
+
+def _read(text: bytes) -> _JsonRequest:
+    request = parse_body(text)
+    inputs = list(map(_input, member(request, "inputs", list)))
+    is_all_binary = member(_parameters(request), "binary_data_output", bool, False)
+    outputs = {member(each, "name", str): _parameters(each) for each in member(request, "outputs", list, ())}
+    is_binary = {name: member(each, "binary_data", bool, is_all_binary) for name, each in outputs.items()}
+    return _JsonRequest(member(request, "id", str, ""), inputs, outputs, is_binary, is_all_binary)
+
+
+_remembered = functools.lru_cache(maxsize=64)(_read)
+
+
+def _input(entry: Any) -> _JsonInput:
+    name, parameters = member(entry, "name", str), _parameters(entry)
+    if SHARED_MEMORY in parameters:
+        raise BadInput(NO_SHARED_MEMORY)
+    if ("binary_data_size" in parameters) == ("data" in entry):
+        raise BadInput(f"the input {brief(name)} needs either data, or the parameter binary_data_size")
+    size = None if "data" in entry else member(parameters, "binary_data_size", int)
+    return _JsonInput(name, member(entry, "datatype", str), member(entry, "shape", list), entry.get("data"), size)
+
+
+def _parameters(holder: Any) -> Any:
+    return member(holder, "parameters", dict, {})
 
 
 def _entry(name: str, datatype: str, shape: tuple[int, ...], **rest: Any) -> bytes:
@@ -202,7 +201,7 @@ def _to_json(name: str, array: Array) -> Any:
         raise BadInput(f"{name} is not text, so JSON cannot hold it; ask for it with binary_data") from None
 
 
-def decompress(body: bytes, encoding: str, most: int) -> bytes:
+def _decompress(body: bytes, encoding: str, most: int) -> bytes:
     """Stops as soon as it passes `most`, so a small body cannot fill the memory."""
     if (encoding := encoding.strip().lower()) == "identity":
         return body
@@ -227,6 +226,6 @@ def _best_encoding(accept: str) -> str:
     return max(filter(qualities.get, qualities), key=qualities.__getitem__, default="")
 
 
-def compress(body: bytes, encoding: str) -> bytes:
+def _compress(body: bytes, encoding: str) -> bytes:
     """At the fastest level: tensors gain little from a higher one."""
     return zlib.compress(body, 1, _WINDOWS[encoding])

@@ -17,8 +17,7 @@ from acugen.wire.errors import BadInput, Error
 
 SHARED_MEMORY = "shared_memory_region"
 NO_SHARED_MEMORY = "shared memory is not supported; send the tensors in the request"
-
-MAX_CLASSES = 2**20  # in one output; each becomes a Python object
+_MAX_CLASSES = 2**20  # in one output; each becomes a Python object
 
 
 class Output(NamedTuple):
@@ -49,7 +48,7 @@ class Inference(abc.ABC):
                 raise BadInput(f"{self.model.name} answers with a stream, which only gRPC's ModelStreamInfer carries")
             written = invoker.invoke(_ROUTE, self, call)
         except Error:
-            self.model.tally.count_failure(monotonic() - call.arrived)
+            self.model.statistics.count_failure(monotonic() - call.arrived)
             raise
         self._count_success(call)
         return written
@@ -59,7 +58,7 @@ class Inference(abc.ABC):
         try:
             written = await invoker.hand_over(_HANDOVER_ROUTE, self, call)
         except Error:
-            self.model.tally.count_failure(monotonic() - call.arrived)
+            self.model.statistics.count_failure(monotonic() - call.arrived)
             raise
         self._count_success(call)
         return written
@@ -68,7 +67,7 @@ class Inference(abc.ABC):
         try:
             yield from invoker.stream(_STREAM_ROUTE, self, call)
         except Error:
-            self.model.tally.count_failure(monotonic() - call.arrived)
+            self.model.statistics.count_failure(monotonic() - call.arrived)
             raise
         self._count_success(call)
 
@@ -136,14 +135,14 @@ class Inference(abc.ABC):
             if (array := self.tensors.get(name)) is None:
                 continue
             if classes:
-                array = classify(name, array, classes, model.labels.get(name, ()), model.batches)
+                array = _classify(name, array, classes, model.labels.get(name, ()), model.batches)
             datatype = "BYTES" if classes else model.outputs[name].datatype or DATATYPES[array.dtype]
             outputs.append(Output(name, datatype, array))
         return self.write(outputs)
 
     def _count_success(self, call: Call) -> None:
         writing = call.computed - self._reading - self._inferring
-        self.model.tally.count_success(self.rows, call.waited, self._reading, self._inferring, writing)
+        self.model.statistics.count_success(self.rows, call.waited, self._reading, self._inferring, writing)
 
 
 _ROUTE = Route(SimpleNamespace(call=Inference._run), Inference._decode, Inference._encode)
@@ -170,12 +169,12 @@ def _fits(shape: Sequence[int], declared: Sequence[int]) -> bool:
     return len(shape) == len(declared)
 
 
-def classify(name: str, scores: Array, count: int, labels: Sequence[str], batches: bool) -> Array:
+def _classify(name: str, scores: Array, count: int, labels: Sequence[str], batches: bool) -> Array:
     if scores.dtype.kind not in "iuf":
         raise BadInput(f"{name}: classification needs an output of numbers")
     rows = scores.reshape(len(scores) if batches and scores.ndim and scores.size else 1, -1)
-    if len(rows) * min(count, rows.shape[1]) > MAX_CLASSES:
-        raise BadInput(f"{name}: classification gives at most {MAX_CLASSES:,} classes in all; ask for fewer")
+    if len(rows) * min(count, rows.shape[1]) > _MAX_CLASSES:
+        raise BadInput(f"{name}: classification gives at most {_MAX_CLASSES:,} classes in all; ask for fewer")
     spelled = "{:f}:{}" if scores.dtype.kind == "f" else "{}:{}"
     # For integers, ~ reverses the order without overflowing.
     best = np.argsort(-rows if scores.dtype.kind == "f" else ~rows, axis=1, kind="stable")[:, :count]

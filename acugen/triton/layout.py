@@ -72,7 +72,7 @@ def list_models(repository: str | os.PathLike[str]) -> list[ModelDirectory]:
 
 
 def is_readable(path: Path) -> bool:
-    return os.access(path, os.R_OK | os.X_OK * path.is_dir())
+    return os.access(path, (os.R_OK | os.X_OK) if path.is_dir() else os.R_OK)
 
 
 def refuse_unreadable(path: Path) -> None:

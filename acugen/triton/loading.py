@@ -37,7 +37,7 @@ _WAYS_OUT = {
 log = logging.getLogger("acugen")
 
 
-def load(version: ModelVersion, tally: Statistics) -> ConfiguredModel:
+def load(version: ModelVersion, statistics: Statistics) -> ConfiguredModel:
     config, folder = ModelConfig.FromString(version.config), version.folder
     config.name = folder.name
     file = model_file(folder, version.number, config)
@@ -45,7 +45,7 @@ def load(version: ModelVersion, tally: Statistics) -> ConfiguredModel:
         layout.refuse_unreadable(version.path)
         backend = _open(file, config)
         config.default_model_filename = config.default_model_filename or (file.name if file else "")
-        model = ConfiguredModel(config, backend, tally)
+        model = ConfiguredModel(config, backend, statistics)
         model.version = str(version.number)
         model.labels = {e.name: _labels(folder.path / e.label_filename) for e in config.output if e.label_filename}
         _warm_up(model, folder.path)
@@ -117,6 +117,9 @@ def _tensor(name: str, entry: Any, folder: Path) -> Array:
         return from_raw(name, datatype, shape, (folder / "warmup" / entry.input_data_file).read_bytes())
     if datatype == "BYTES":
         return objects([b""] * math.prod(shape)).reshape(shape)
+    dtype = DTYPES[datatype]
+    if not entry.random_data:
+        return np.zeros(shape, dtype)
     # Rounded, random integers are 0 and 1, which are valid as tokens, masks and indices alike.
-    values, dtype = np.random.default_rng(0).random(shape) * entry.random_data, DTYPES[datatype]
+    values = np.random.default_rng(0).random(shape)
     return np.asarray(values if dtype.kind == "f" else np.round(values), dtype)

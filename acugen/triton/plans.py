@@ -11,7 +11,7 @@ from acugen.triton.config import backend_named, chosen_versions, config_from_jso
 from acugen.triton.layout import ModelDirectory, list_models, refuse_unreadable
 
 UNLOADED = "unloaded"
-WHOLE_MODEL = ""  # in place of a version, for a fault that none of them is to blame for
+_WHOLE_MODEL = ""  # in place of a version, for a fault that none of them is to blame for
 
 log = logging.getLogger("acugen")
 
@@ -66,7 +66,7 @@ def read_plan(folder: ModelDirectory, config_json: str = "") -> LoadPlan:
         refuse_unreadable(folder.path)
         config = config_from_json(config_json) if config_json else read_config(folder.config)
     except ModelError as error:
-        return LoadPlan(folder.name, unavailable={WHOLE_MODEL: str(error)})
+        return LoadPlan(folder.name, unavailable={_WHOLE_MODEL: str(error)})
     if config.name not in ("", folder.name):
         log.warning("%s: it is served under its folder's name, not as %s", folder.path, config.name)
     if backend_named(config) != "ensemble" and (ignored := ignored_settings(config)):
@@ -74,7 +74,7 @@ def read_plan(folder: ModelDirectory, config_json: str = "") -> LoadPlan:
     if not (numbers := chosen_versions(config, folder.versions)):
         problem = "version_policy names no version that is here" if folder.versions else "there is no version here"
         remedy = "Put the model in a numbered folder, such as 1/model.onnx."
-        return LoadPlan(folder.name, unavailable={WHOLE_MODEL: str(ModelError(problem, remedy, str(folder.path)))})
+        return LoadPlan(folder.name, unavailable={_WHOLE_MODEL: str(ModelError(problem, remedy, str(folder.path)))})
     stored = config.SerializeToString(deterministic=True)
     versions = (ModelVersion(folder, n, stored, (shared, _stamp(folder.version_files(n)))) for n in numbers)
     return LoadPlan(folder.name, tuple(versions))

@@ -11,7 +11,7 @@ from acugen.triton.statistics import Statistics
 from acugen.triton.tensors import Array
 
 Tensors = dict[str, Array]
-FREE = -1
+FREE = -1  # an axis of any size
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +26,7 @@ class TensorSpec:
     @classmethod
     def of(cls, entry: Any, batches: bool) -> Self:
         """From an `input` or `output` of a config."""
-        shape = (FREE,) * batches + tuple(entry.dims) if entry.dims else None
+        shape = tuple(with_batch_axis(entry.dims, batches)) if entry.dims else None
         return cls(entry.name, datatype_of(entry), shape, getattr(entry, "optional", False))
 
     def describe(self, entry: Any, batches: bool) -> None:
@@ -34,14 +34,9 @@ class TensorSpec:
         entry.name = self.name
         entry.data_type = entry.data_type or f"TYPE_{self.datatype or 'FP32'}".replace("BYTES", "STRING")
         if not entry.dims:
-            entry.dims[:] = (self.shape or ())[batches:] or [FREE]
+            entry.dims[:] = without_batch_axis(self.shape or (), batches) or [FREE]
         if self.optional and hasattr(entry, "optional"):
             entry.optional = True
-
-
-def datatype_of(entry: Any) -> str:
-    name = POOL.FindEnumTypeByName("inference.DataType").values_by_number.get(entry.data_type)
-    return {"INVALID": "", "STRING": "BYTES"}.get(short := name.name[5:] if name else "", short)
 
 
 class Servable(abc.ABC):
@@ -51,7 +46,7 @@ class Servable(abc.ABC):
     config: Any
     inputs: Mapping[str, TensorSpec]
     outputs: Mapping[str, TensorSpec]
-    tally: Statistics
+    statistics: Statistics
     batches = False  # whether the first axis of every tensor counts rows
     max_rows = 0  # in a request; 0 for any number
     streams = False
@@ -73,3 +68,18 @@ class Servable(abc.ABC):
 
     def stream(self, arguments: Any, wanted: Sequence[str], rows: int) -> Iterator[Tensors]:
         yield self.run(arguments, wanted, rows)
+
+
+def datatype_of(entry: Any) -> str:
+    """Of a config's input or output; empty if it states none."""
+    value = POOL.FindEnumTypeByName("inference.DataType").values_by_number.get(entry.data_type)
+    name = value.name.removeprefix("TYPE_") if value else ""
+    return {"INVALID": "", "STRING": "BYTES"}.get(name, name)
+
+
+def with_batch_axis(dims: Sequence[int], batches: bool) -> list[int]:
+    return [FREE, *dims] if batches else list(dims)
+
+
+def without_batch_axis(shape: Sequence[int], batches: bool) -> list[int]:
+    return list(shape[1:] if batches else shape)

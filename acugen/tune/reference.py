@@ -25,11 +25,11 @@ _AT_ONCE = 32
 class Reference:
     """Its methods raise Failed if a call does."""
 
-    def __init__(self, fleet: GeneratorPool, address: Address, workload: Workload, tolerance: float) -> None:
+    def __init__(self, pool: GeneratorPool, address: Address, workload: Workload, tolerance: float) -> None:
         self.tolerance = tolerance
-        self._fleet, self._decode, self._requests = fleet, workload.decode, workload.requests[:_MOST_CALLS]
+        self._pool, self._decode, self._requests = pool, workload.decode, workload.requests[:_MOST_CALLS]
         began = time.perf_counter()
-        self._expected = list(map(self._decoded, fleet.ask(address, self._requests)))
+        self._expected = list(map(self._decoded, pool.ask(address, self._requests)))
         affordable = int(_CHECK_SECONDS / (time.perf_counter() - began))
         # Twice at least, or a lone example would have no call to be merged with.
         self._repeats = max(min(affordable, _MOST_CHECKS // len(self._requests)), 2 if len(self._requests) < 2 else 1)
@@ -39,10 +39,12 @@ class Reference:
         """Empty if that server agrees. Calls go together, since only then are they batched."""
         if not self.is_repeatable or (gap := self._difference(address, self._repeats, _AT_ONCE)) <= self.tolerance:
             return ""
-        return "it changes the answers" + f" by {gap:.2g}, over --tolerance {self.tolerance:g}" * (gap < math.inf)
+        if gap < math.inf:
+            return f"it changes the answers by {gap:.2g}, over --tolerance {self.tolerance:g}"
+        return "it changes the answers"
 
     def _difference(self, address: Address, repeats: int, at_once: int) -> float:
-        answers = self._fleet.ask(address, self._requests * repeats, at_once)
+        answers = self._pool.ask(address, self._requests * repeats, at_once)
         distinct = {(number % len(self._requests), tuple(items)) for number, items in enumerate(answers)}
         return max(difference(self._expected[number], self._decoded(list(items))) for number, items in distinct)
 
@@ -58,9 +60,9 @@ def difference(expected: Any, actual: Any) -> float:
     if type(expected) is not type(actual):
         return math.inf
     if isinstance(expected, Mapping):
-        return (
-            _worst([(expected[key], actual[key]) for key in expected]) if expected.keys() == actual.keys() else math.inf
-        )
+        if expected.keys() != actual.keys():
+            return math.inf
+        return _worst([(expected[key], actual[key]) for key in expected])
     if isinstance(expected, list):
         return _worst(list(zip(expected, actual, strict=True))) if len(expected) == len(actual) else math.inf
     if isinstance(expected, np.ndarray | float):

@@ -111,12 +111,6 @@ class RawSide:
         self.to_bytes(value)
 
 
-def _json_object(value: Any) -> Any:
-    if not isinstance(value, dict):
-        raise expected("a JSON object", value)
-    return value
-
-
 class Bodies:
     """The request, whose value is a dict of arguments, and the response, whose value is the result."""
 
@@ -124,32 +118,6 @@ class Bodies:
         self.method = method
         self.request = _request(method, codecs, messages)
         self.response = _response(method, codecs, messages)
-
-
-def _request(method: Method, codecs: Codecs, messages: Messages) -> Body | RawSide:
-    if method.raw_request:
-        return RawSide(method.raw_request.media_type, *_under(method.parameter))
-    return Body(codecs.message(method.request), messages[method.request], *_under(method.parameter))
-
-
-def _response(method: Method, codecs: Codecs, messages: Messages) -> Body | RawSide:
-    if method.raw_response:
-        return RawSide(method.raw_response.media_type)
-    codec, cls = codecs.message(method.response), messages[method.response]
-    if codec.message.kind != "envelope":
-        return Body(codec, cls)
-    return Body(codec, cls, *reversed(_under("value"))) if codec.fields else Body(codec, cls, _nothing, lambda _: None)
-
-
-def _under(key: str | None) -> tuple[Callable[[Any], Any], ...]:
-    """Functions that take a value out of a dict of one key, and put it in."""
-    return (lambda values: values[key], lambda value: {key: value}) if key else ()
-
-
-def _nothing(result: Any) -> dict[str, Any]:
-    if result is not None:
-        raise expected("None", result)
-    return {}
 
 
 def parse_json(text: bytes | str) -> Any:
@@ -196,3 +164,35 @@ def text_to_data(text: str, field: Field, contract: Contract) -> Any:
     with contextlib.suppress(Mismatch):
         return parse_json(text.lower() if text in ("True", "False") else text)
     return text  # for the codec to refuse, saying what it expected
+
+
+def _request(method: Method, codecs: Codecs, messages: Messages) -> Body | RawSide:
+    if method.raw_request:
+        return RawSide(method.raw_request.media_type, *_under(method.parameter))
+    return Body(codecs.message(method.request), messages[method.request], *_under(method.parameter))
+
+
+def _response(method: Method, codecs: Codecs, messages: Messages) -> Body | RawSide:
+    if method.raw_response:
+        return RawSide(method.raw_response.media_type)
+    codec, cls = codecs.message(method.response), messages[method.response]
+    if codec.message.kind != "envelope":
+        return Body(codec, cls)
+    return Body(codec, cls, *reversed(_under("value"))) if codec.fields else Body(codec, cls, _nothing, lambda _: None)
+
+
+def _under(key: str | None) -> tuple[Callable[[Any], Any], ...]:
+    """Functions that take a value out of a dict of one key, and put it in."""
+    return (lambda values: values[key], lambda value: {key: value}) if key else ()
+
+
+def _nothing(result: Any) -> dict[str, Any]:
+    if result is not None:
+        raise expected("None", result)
+    return {}
+
+
+def _json_object(value: Any) -> Any:
+    if not isinstance(value, dict):
+        raise expected("a JSON object", value)
+    return value

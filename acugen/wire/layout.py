@@ -54,7 +54,7 @@ def needs_wrapper(node: Type) -> bool:
     return isinstance(node, ListOf | MapOf | Nullable)
 
 
-def wrapper(node: Type) -> Message:
+def _wrapper(node: Type) -> Message:
     return Message(type_name(node), "envelope", (Field("value", node, 1),))
 
 
@@ -111,7 +111,7 @@ def _used_by(field: Field, contract: Contract) -> Message | Enum | None:
     if not field.has_presence:
         node = node.item if isinstance(node, ListOf) else node.value if isinstance(node, MapOf) else node
     if needs_wrapper(node):
-        return wrapper(node)
+        return _wrapper(node)
     if isinstance(node, Named):
         return contract.definitions[node.name]
     return TENSOR if isinstance(node, Tensor) else None

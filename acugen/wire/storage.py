@@ -16,7 +16,7 @@ def dump_contract(contract: nodes.Contract) -> dict[str, Any]:
 
 def load_contract(data: dict[str, Any]) -> nodes.Contract:
     if data["format"] > FORMAT:
-        raise Error(f"the contract has format {data['format']}, and this acugen reads up to {FORMAT}: upgrade acugen")
+        raise Error(f"the contract has format {data['format']}, and this acugen reads up to {FORMAT}; upgrade acugen")
     contract: nodes.Contract = _load({key: value for key, value in data.items() if key != "format"})
     return contract
 

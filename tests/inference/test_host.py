@@ -13,8 +13,7 @@ from acugen.errors import ModelError
 from acugen.inference import device, host
 from acugen.inference.device import process
 from acugen.inference.gpu import cuda
-from acugen.inference.host import Placement
-from acugen.inference.placement import read_shapes, usable_cores
+from acugen.inference.placement import Placement, parse_device, parse_shapes, read_shapes, usable_cores
 from acugen.inference.sample_inputs import warm_up
 from tests.bundle.helpers import write_files
 from tests.inference.graphs import DOUBLE, write_graph
@@ -168,10 +167,10 @@ def test_workers_spread_over_the_visible_gpus(four_gpus, visible, placement, cla
 
 
 def test_one_worker_for_each_gpu(four_gpus):
-    assert [host.default_workers(each) for each in ("auto", "cuda", "tensorrt", "cuda:1", "cpu")] == [4, 4, 4, 1, 1]
+    assert [cuda.default_workers(each) for each in ("auto", "cuda", "tensorrt", "cuda:1", "cpu")] == [4, 4, 4, 1, 1]
     for visible, workers in [("1,2", 2), ("0,7,1", 1), ("", 1), ("-1", 1)]:
         os.environ["CUDA_VISIBLE_DEVICES"] = visible
-        assert host.default_workers("cuda") == workers
+        assert cuda.default_workers("cuda") == workers
 
 
 def test_a_gpu_that_is_absent_or_too_small(four_gpus):
@@ -196,18 +195,18 @@ def test_warming_up_tells_a_missing_library_from_unlucky_inputs(tmp_path, caplog
 
 
 def test_settings_that_make_sense():
-    assert host.parse_device("CUDA:1") == "cuda:1"
-    assert host.parse_shapes("") == ""
+    assert parse_device("CUDA:1") == "cuda:1"
+    assert parse_shapes("") == ""
     assert read_shapes("in:0:1x3, ids:1-32x8-512") == {"in:0": ((1, 1), (3, 3)), "ids": ((1, 32), (8, 512))}
 
 
 @pytest.mark.parametrize("text", ["", "gpu", "cuda:", "cuda:-1", "cpu:0"])
 def test_a_bad_device(text):
     with pytest.raises(ValueError, match="auto, cpu, cuda"):
-        host.parse_device(text)
+        parse_device(text)
 
 
 @pytest.mark.parametrize("text", ["1x3", "x:", "x:0x3", "x:4-2", "x:1x", "x:1,x:2", "x:Nx3"])
 def test_bad_shapes(text):
     with pytest.raises(ValueError, match="pixels:1x3x224x224"):
-        host.parse_shapes(text)
+        parse_shapes(text)

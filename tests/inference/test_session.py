@@ -77,7 +77,9 @@ def test_a_session_needs_no_onnx_package_and_the_host_no_numpy(tmp_path):
     script = f"""if True:
         import sys, acugen
         from acugen.inference import host
-        host.default_workers("auto"), host.activate(host.Placement("cpu", threads=3)), host.settle()
+        from acugen.inference.gpu.cuda import default_workers
+        from acugen.inference.placement import Placement
+        default_workers("auto"), host.activate(Placement("cpu", threads=3)), host.settle()
         assert not {{"numpy", "onnxruntime"}} & sys.modules.keys()
         acugen.session({str(path)!r}, batch=2)
         assert "onnx" not in sys.modules

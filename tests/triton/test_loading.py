@@ -63,7 +63,7 @@ def test_reshape_applies_both_ways(tmp_path):
 def test_dynamic_batching_merges_calls(tmp_path):
     model = loaded(add_model(tmp_path, "m", config=BATCHING))
     assert together(model, [{"x": ROW * n} for n in range(4)]) == [{"y": [[2 * n, 4 * n]]} for n in range(4)]
-    assert [each["batch_size"] for each in model.tally.report()["batch_stats"]] == [4]
+    assert [each["batch_size"] for each in model.statistics.report()["batch_stats"]] == [4]
 
 
 def test_rows_that_affect_each_other_are_not_merged(tmp_path, caplog):
@@ -89,7 +89,7 @@ def test_an_optional_input_may_be_left_out_and_is_merged_when_given(tmp_path, gr
     assert [(each.name, each.optional) for each in model.config.input] == [("ids", False), ("mask", True)]
     feeds = [{"ids": ids}, {"ids": ids * 2}, *({"ids": ids, "mask": np.array([m])} for m in ([0, 1], [1, 0]))]
     assert [each["y"] for each in together(model, feeds)] == [[[5, 7]], [[10, 14]], [[0, 7]], [[5, 0]]]
-    assert model.tally.report()["execution_count"] == 2
+    assert model.statistics.report()["execution_count"] == 2
 
 
 def test_a_weight_is_an_input_only_if_the_config_says_so(tmp_path):
@@ -131,7 +131,7 @@ def test_warm_up_runs_the_data_given(tmp_path):
     data = add_model(tmp_path, "m", graph, config) / "warmup" / "i.bin"
     data.parent.mkdir()
     data.write_bytes(np.int64(1).tobytes())
-    assert loaded(tmp_path / "m").tally.report()["execution_count"] == 0
+    assert loaded(tmp_path / "m").statistics.report()["execution_count"] == 0
     data.write_bytes(np.int64(9).tobytes())
     with pytest.raises(ModelError, match=r"warm-up 'w' failed.*out of data bounds"):
         loaded(tmp_path / "m")

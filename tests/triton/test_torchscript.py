@@ -52,7 +52,7 @@ def test_dicts_go_by_their_keys_and_calls_are_merged(tmp_path):
     source = 'def forward(self, given: Dict[str, Tensor]):\n  return {"y": given["x"] * 2}'
     model = script_model(tmp_path, source, f"{BATCHING} {config('x', 'y')}")
     assert together(model, [{"x": ROW * n} for n in range(4)]) == [{"y": [[2 * n, 4 * n]]} for n in range(4)]
-    assert model.tally.report()["execution_count"] == 1
+    assert model.statistics.report()["execution_count"] == 1
 
 
 @pytest.mark.slow

@@ -23,10 +23,13 @@ from acugen.inference.shapes import Feed, input_ranges, inputs_of
 
 _STREAM_NON_BLOCKING = 1
 
-
-Arrays = Mapping[str, NDArray[Any]]
+_Arrays = Mapping[str, NDArray[Any]]
 
 log = logging.getLogger("acugen")
+
+
+class NotCapturable(Exception):
+    """Why a graph must take the plain path."""
 
 
 class Memory(Protocol):
@@ -81,71 +84,6 @@ class CudaMemory:
         self._owned.close()
 
 
-class _Buffer:
-    def __init__(self, memory: Memory, like: NDArray[Any]) -> None:
-        self.host = memory.on_host(like.nbytes).view(like.dtype).reshape(like.shape)
-        self.address = memory.on_device(like.nbytes)
-
-
-class Instance:
-    """To be made, run and closed on one thread: ONNX Runtime keeps a captured graph with the thread that captured it.
-
-    `inputs` and `outputs` are examples at the largest size. The smaller `sizes` use the start of the same buffers;
-    with no `sizes`, only the examples' own shapes are run.
-    """
-
-    def __init__(self, session: Any, memory: Memory, inputs: Arrays, outputs: Arrays, sizes: Sequence[int]) -> None:
-        self._session = session
-        self._memory = memory
-        self._sizes = sizes
-        self._inputs = {name: _Buffer(memory, example) for name, example in inputs.items()}
-        self._outputs = {name: _Buffer(memory, example) for name, example in outputs.items()}
-        self._bound = {size: self._bind(size) for size in sizes} if sizes else {0: self._bind(None)}
-
-    def run(self, names: Sequence[str] | None, feeds: Sequence[Feed], rows: int | None) -> list[Any]:
-        """Rows beyond `rows` hold what an earlier run left there. They are computed, and never copied back."""
-        for name, buffer in self._inputs.items():
-            np.concatenate([feed[name] for feed in feeds], out=buffer.host[:rows])
-            self._memory.upload(buffer.host[:rows], buffer.address)
-        self._memory.wait()
-        size = next(size for size in self._sizes if size >= rows) if rows else 0
-        self._session.run_with_iobinding(*self._bound[size])
-        wanted = [self._outputs[name] for name in names or self._outputs]
-        for buffer in wanted:
-            self._memory.download(buffer.address, buffer.host[:rows])
-        self._memory.wait()
-        return [buffer.host[:rows].copy() for buffer in wanted]
-
-    def _bind(self, size: int | None) -> tuple[Any, Any]:
-        binding, options = self._session.io_binding(), onnxruntime.RunOptions()
-        for bind, buffers in ((binding.bind_input, self._inputs), (binding.bind_output, self._outputs)):
-            for name, buffer in buffers.items():
-                host = buffer.host[:size]
-                bind(name, self._memory.device_type, 0, host.dtype.type, host.shape, buffer.address)
-        options.add_run_config_entry("gpu_graph_id", str(size or 1))  # a captured graph for each size
-        return binding, options
-
-
-class NotCapturable(Exception):
-    """Why a graph must take the plain path."""
-
-
-class _Lane:
-    """An instance, and the thread that it lives on."""
-
-    def __init__(self, make: Callable[[contextlib.ExitStack], Instance]) -> None:
-        self._thread = ThreadPoolExecutor(1, "acugen-instance")
-        self._owned = contextlib.ExitStack()
-        self._instance = self._thread.submit(make, self._owned)
-
-    def run(self, names: Sequence[str] | None, feeds: Sequence[Feed], rows: int | None) -> list[Any]:
-        return self._thread.submit(self._instance.result().run, names, feeds, rows).result()
-
-    def close(self) -> None:
-        self._thread.submit(self._owned.close)
-        self._thread.shutdown()
-
-
 class CudaGraphRunner:
     """Gives `plain` whatever does not fit its buffers, and whatever fails: the answer, or the error, is then exact."""
 
@@ -157,7 +95,7 @@ class CudaGraphRunner:
         sizes: Sequence[int],
         placement: Placement,
     ) -> None:
-        """Warms every instance at every size. Raises, with Unsuited or ONNX Runtime's error, if that cannot be done."""
+        """Warms every instance at every size. Raises NotCapturable or ONNX Runtime's error if that fails."""
         self.lanes = placement.gpu_instances
         self._plain = plain
         self._sizes = sizes
@@ -167,9 +105,9 @@ class CudaGraphRunner:
         outputs = _example_outputs(plain.session, self._example)
         self._output_names = set(outputs)
 
-        def make(owned: contextlib.ExitStack) -> Instance:
+        def make(owned: contextlib.ExitStack) -> _BoundSession:
             memory = owned.enter_context(contextlib.closing(open_memory()))
-            return Instance(open_session(), memory, inputs, outputs, sizes)
+            return _BoundSession(open_session(), memory, inputs, outputs, sizes)
 
         inputs = self._example
         # The first run captures, and the second shows that a replay reads its new inputs.
@@ -205,7 +143,7 @@ class CudaGraphRunner:
         except Exception as error:
             if not self._warned:
                 self._warned = True
-                log.warning("a run failed on the tuned GPU path, and is tried again on the plain one: %s", error)
+                log.warning("a run failed on the fast GPU path, and is tried again on the plain one: %s", error)
             with contextlib.suppress(Exception):  # a bad row must not stay behind as padding
                 lane.run(None, [self._example], self._sizes[-1] if self._sizes else None)
             return None
@@ -222,7 +160,68 @@ class CudaGraphRunner:
         )
 
 
-def _examples(session: Any, sizes: Sequence[int], shapes: str) -> list[Arrays]:
+class _Buffer:
+    def __init__(self, memory: Memory, like: NDArray[Any]) -> None:
+        self.host = memory.on_host(like.nbytes).view(like.dtype).reshape(like.shape)
+        self.address = memory.on_device(like.nbytes)
+
+
+class _BoundSession:
+    """To be made, run and closed on one thread: ONNX Runtime keeps a captured graph with the thread that captured it.
+
+    `inputs` and `outputs` are examples at the largest size. The smaller `sizes` use the start of the same buffers;
+    with no `sizes`, only the examples' own shapes are run.
+    """
+
+    def __init__(self, session: Any, memory: Memory, inputs: _Arrays, outputs: _Arrays, sizes: Sequence[int]) -> None:
+        self._session = session
+        self._memory = memory
+        self._sizes = sizes
+        self._inputs = {name: _Buffer(memory, example) for name, example in inputs.items()}
+        self._outputs = {name: _Buffer(memory, example) for name, example in outputs.items()}
+        self._bound = {size: self._bind(size) for size in sizes} if sizes else {0: self._bind(None)}
+
+    def run(self, names: Sequence[str] | None, feeds: Sequence[Feed], rows: int | None) -> list[Any]:
+        """Rows beyond `rows` hold what an earlier run left there. They are computed, and never copied back."""
+        for name, buffer in self._inputs.items():
+            np.concatenate([feed[name] for feed in feeds], out=buffer.host[:rows])
+            self._memory.upload(buffer.host[:rows], buffer.address)
+        self._memory.wait()
+        size = next(size for size in self._sizes if size >= rows) if rows else 0
+        self._session.run_with_iobinding(*self._bound[size])
+        wanted = [self._outputs[name] for name in names or self._outputs]
+        for buffer in wanted:
+            self._memory.download(buffer.address, buffer.host[:rows])
+        self._memory.wait()
+        return [buffer.host[:rows].copy() for buffer in wanted]
+
+    def _bind(self, size: int | None) -> tuple[Any, Any]:
+        binding, options = self._session.io_binding(), onnxruntime.RunOptions()
+        for bind, buffers in ((binding.bind_input, self._inputs), (binding.bind_output, self._outputs)):
+            for name, buffer in buffers.items():
+                host = buffer.host[:size]
+                bind(name, self._memory.device_type, 0, host.dtype.type, host.shape, buffer.address)
+        options.add_run_config_entry("gpu_graph_id", str(size or 1))  # a captured graph for each size
+        return binding, options
+
+
+class _Lane:
+    """One instance: a bound session, and the thread that it lives on."""
+
+    def __init__(self, make: Callable[[contextlib.ExitStack], _BoundSession]) -> None:
+        self._thread = ThreadPoolExecutor(1, "acugen-instance")
+        self._owned = contextlib.ExitStack()
+        self._instance = self._thread.submit(make, self._owned)
+
+    def run(self, names: Sequence[str] | None, feeds: Sequence[Feed], rows: int | None) -> list[Any]:
+        return self._thread.submit(self._instance.result().run, names, feeds, rows).result()
+
+    def close(self) -> None:
+        self._thread.submit(self._owned.close)
+        self._thread.shutdown()
+
+
+def _examples(session: Any, sizes: Sequence[int], shapes: str) -> list[_Arrays]:
     inputs = inputs_of(session)
     ranges = input_ranges(inputs, shapes, batch=1) | input_ranges(inputs, shapes)
     for each in inputs:
@@ -230,12 +229,12 @@ def _examples(session: Any, sizes: Sequence[int], shapes: str) -> list[Arrays]:
             raise NotCapturable(f"its input {each.name} is an option, which could change the shapes")
         if each.name not in ranges or any(low != high for low, high in ranges[each.name][1:]):
             raise NotCapturable(f"the shape of {each.name} is not fixed, by the graph or by --shapes")
-    examples: list[Arrays] = [made_up(session, max(sizes, default=0), ranges=ranges, seed=seed) for seed in (0, 1)]
+    examples: list[_Arrays] = [made_up(session, max(sizes, default=0), ranges=ranges, seed=seed) for seed in (0, 1)]
     _require_numbers(examples[0])
     return examples
 
 
-def _example_outputs(session: Any, example: Arrays) -> Arrays:
+def _example_outputs(session: Any, example: _Arrays) -> _Arrays:
     outputs = dict(zip((each.name for each in session.get_outputs()), session.run(None, example), strict=True))
     _require_numbers(outputs)
     return outputs
@@ -247,5 +246,5 @@ def _require_numbers(values: Feed) -> None:
             raise NotCapturable(f"{name} is not an array of numbers")
 
 
-def _first_rows(arrays: Arrays, rows: int | None) -> Arrays:
+def _first_rows(arrays: _Arrays, rows: int | None) -> _Arrays:
     return {name: array[:rows] for name, array in arrays.items()}

@@ -15,7 +15,7 @@ from acugen.inference.device import process
 from acugen.inference.placement import MAX_WAIT
 from acugen.inference.shapes import Feed, GraphInput
 from acugen.triton.config import model_dims
-from acugen.triton.servable import FREE, Servable, Tensors, TensorSpec, datatype_of
+from acugen.triton.servable import FREE, Servable, Tensors, TensorSpec, datatype_of, with_batch_axis, without_batch_axis
 from acugen.triton.statistics import Statistics
 from acugen.triton.tensors import Array
 
@@ -39,10 +39,10 @@ class Backend(abc.ABC):
 
 
 class ConfiguredModel(Servable):
-    def __init__(self, config: Any, backend: Backend, tally: Statistics) -> None:
+    def __init__(self, config: Any, backend: Backend, statistics: Statistics) -> None:
         """Completes `config`. Nothing here refers back to `self`, so the weights go when the last call ends."""
         self.name = self.method = config.name
-        self.config, self.backend, self.tally = config, backend, tally
+        self.config, self.backend, self.statistics = config, backend, statistics
         self.max_rows = config.max_batch_size  # a limit only if the config itself has set it
         # Every instance of a group shares one copy of the weights, so the count only bounds the runs at once.
         count = sum(max(group.count, 1) for group in config.instance_group)
@@ -54,14 +54,14 @@ class ConfiguredModel(Servable):
             e.name: _reshaper(e.reshape.shape, e.dims, self.batches) for e in config.output if _reshapes(e)
         }
         self._turn = threading.Semaphore(count) if count else contextlib.nullcontext()
-        self._batch = backend.batch * self.batches
+        self._batch = backend.batch if self.batches else 0
         self.merges = self._batch > 0
         lanes = count or backend.lanes
         # Enough calls to fill each lane, and a batch that waits for one.
         self.concurrency = (lanes + 1) * self._batch or count
         if (wait := process.device.placement.batch_wait) is None:
             wait = min(config.dynamic_batching.max_queue_delay_microseconds / 1e6, MAX_WAIT)
-        run, batch = functools.partial(_run_merged, backend, tally), self._batch
+        run, batch = functools.partial(_run_merged, backend, statistics), self._batch
 
         @functools.lru_cache(maxsize=16)
         def batcher(names: frozenset[str]) -> Batcher:
@@ -85,7 +85,7 @@ class ConfiguredModel(Servable):
         with self._turn:
             began = monotonic()
             arrays = self.backend.run(wanted, arguments)
-            self.tally.count_run(rows, monotonic() - began)
+            self.statistics.count_run(rows, monotonic() - began)
         return arrays
 
     def _named(self, wanted: Sequence[str], arrays: list[Array]) -> Tensors:
@@ -93,10 +93,10 @@ class ConfiguredModel(Servable):
         return _reshaped(tensors, self._outward) if self._outward else tensors
 
 
-def _run_merged(backend: Backend, tally: Statistics, names: Any, feeds: Sequence[Feed], rows: int) -> list[Array]:
+def _run_merged(backend: Backend, statistics: Statistics, names: Any, feeds: Sequence[Feed], rows: int) -> list[Array]:
     began = monotonic()
     arrays = backend.run_merged(names, feeds, rows)
-    tally.count_run(rows, monotonic() - began)
+    statistics.count_run(rows, monotonic() - began)
     if process.on_batch:
         process.on_batch(rows)
     return arrays
@@ -108,7 +108,7 @@ def _reshapes(entry: Any) -> bool:
 
 def _reshaper(source: Sequence[int], target: Sequence[int], batches: bool) -> Callable[[Array], Array]:
     """The free axes keep their sizes, in order."""
-    source, target = ([FREE] * batches + list(dims) for dims in (source, target))
+    source, target = with_batch_axis(source, batches), with_batch_axis(target, batches)
 
     def reshape(array: Array) -> Array:
         free = (size for size, stated in zip(array.shape, source, strict=False) if stated == FREE)
@@ -176,9 +176,10 @@ def _complete(entry: Any, side: str, known: Sequence[TensorSpec], batches: bool)
     if entry.HasField("reshape"):
         _check_reshape(entry)
     # Outputs are not held to the graph's shapes: exporters often state the example's.
-    if side == "input" and entry.dims and found.shape and not _agree(found.shape[batches:], model_dims(entry)):
+    dims = without_batch_axis(found.shape or (), batches)
+    if side == "input" and entry.dims and found.shape and not _agree(dims, model_dims(entry)):
         problem = f"the input {entry.name} has the shape {list(found.shape)}, which its dims do not fit"
-        raise ModelError(problem, f"Write dims: {list(found.shape[batches:])}, or leave them out.")
+        raise ModelError(problem, f"Write dims: {dims}, or leave them out.")
     found.describe(entry, batches)
     shape = stated.shape or found.shape
     return TensorSpec(entry.name, stated.datatype or found.datatype, shape, stated.optional or found.optional)

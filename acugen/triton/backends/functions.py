@@ -35,7 +35,87 @@ from acugen.wire.nodes import Contract, Enum, Field, ListOf, Named, Picture, Sca
 _RAW = "value"  # the one tensor of a body that stands outside protobuf
 
 
-class TensorField(abc.ABC):
+def entries_of(
+    loaded: LoadedModel, endpoints: Mapping[str, Endpoint], statistics_at: Callable[[int], Statistics]
+) -> dict[str, CatalogEntry]:
+    contract = loaded.contract
+    if isinstance(loaded.model, OnnxModel):
+        return {contract.name: _graph_entry(contract.name, loaded.model, statistics_at(0))}
+    named = dict(endpoints)
+    if len(endpoints) == 1:  # it goes by the model's name too
+        (named[contract.name],) = endpoints.values()
+    return {
+        name: CatalogEntry({"1": FunctionModel(name, named[name], contract, statistics_at(n))})
+        for n, name in enumerate(named)
+    }
+
+
+class FunctionModel(Servable):
+    def __init__(self, name: str, endpoint: Endpoint, contract: Contract, statistics: Statistics) -> None:
+        self.name, self.method, self.statistics = name, endpoint.method.name, statistics
+        self.streams = endpoint.method.streams
+        self._endpoint = endpoint
+        self._inputs, self._outputs = _fields(endpoint.request, contract), _fields(endpoint.response, contract)
+        # The codecs check the shapes, in their own words.
+        self.inputs = {name: dataclasses.replace(each.spec, shape=None) for name, each in self._inputs.items()}
+        self.outputs: dict[str, TensorSpec] = {name: each.spec for name, each in self._outputs.items()}
+        self.config = ModelConfig(name=name, backend="python", version_policy={"latest": {"num_versions": 1}})
+        for entries, fields in ((self.config.input, self._inputs), (self.config.output, self._outputs)):
+            for each in fields.values():
+                each.spec.describe(entries.add(), batches=False)
+        if self.streams:
+            self.config.model_transaction_policy.decoupled = True
+
+    def arguments(self, tensors: Tensors) -> Any:
+        data = {}
+        for name, array in tensors.items():
+            with _inside(name):
+                data[name] = self._inputs[name].to_data(array)
+        request = self._endpoint.request
+        return request.from_bytes(data[_RAW]) if isinstance(request, RawSide) else request.from_data(data)
+
+    def run(self, arguments: Any, wanted: Sequence[str], rows: int) -> Tensors:
+        began = monotonic()
+        result = self._endpoint.call(arguments)
+        self.statistics.count_run(rows, monotonic() - began)
+        return self._tensors(result, wanted)
+
+    def stream(self, arguments: Any, wanted: Sequence[str], rows: int) -> Iterator[Tensors]:
+        began = monotonic()
+        for item in self._endpoint.call(arguments):
+            yield self._tensors(item, wanted)
+        self.statistics.count_run(rows, monotonic() - began)
+
+    def _tensors(self, result: Any, wanted: Sequence[str]) -> Tensors:
+        response = self._endpoint.response
+        if isinstance(response, RawSide):
+            return {_RAW: objects([response.to_bytes(result)])}
+        if response.codec.message.kind == "union":
+            ((chosen, data),) = response.to_data(result).items()
+            name = next(field.name for field in response.codec.fields if field.json_name == chosen)
+            return {name: objects([json.dumps(data, ensure_ascii=False).encode()])}
+        values, tensors = response.codec.take_apart(response.wrap(result)), {}
+        for field in response.codec.fields:
+            value = values.get(field.name, UNSET)
+            is_absent = not field.is_required and (value is UNSET or (value is None and field.is_nullable))
+            if field.name in wanted and not is_absent:
+                with _inside(field.name):
+                    tensors[field.name] = self._outputs[field.name].from_value(field.codec, value)
+        return tensors
+
+
+def _graph_entry(name: str, model: OnnxModel, statistics: Statistics) -> CatalogEntry:
+    from acugen.triton.backends.onnx import OnnxBackend  # which needs ONNX Runtime
+
+    try:
+        served = ConfiguredModel(ModelConfig(name=name), OnnxBackend(model.session, model.session), statistics)
+    except ModelError as error:
+        return CatalogEntry(unavailable={"1": str(error)})
+    (served.method,) = model.methods
+    return CatalogEntry({"1": served})
+
+
+class _TensorField(abc.ABC):
     spec: TensorSpec
 
     @abc.abstractmethod
@@ -46,17 +126,17 @@ class TensorField(abc.ABC):
     def from_value(self, codec: Codec, value: Any) -> Array: ...
 
 
-def _tensor_field(field: Field, contract: Contract) -> TensorField:
+def _tensor_field(field: Field, contract: Contract) -> _TensorField:
     node, axes = present_type(field), 0
     if isinstance(node, Tensor):
         return _ArrayField(field, node)
     while isinstance(node, ListOf):
         node, axes = node.item, axes + 1
     kind = _kind(node, contract)
-    return _ScalarsField(field, kind, axes * (kind != "json"))
+    return _ScalarsField(field, kind, 0 if kind == "json" else axes)
 
 
-class _ArrayField(TensorField):
+class _ArrayField(_TensorField):
     def __init__(self, field: Field, node: Tensor) -> None:
         self._is_scalar = node.shape == ()
         shape = None if node.shape is None else tuple(n if isinstance(n, int) else FREE for n in node.shape) or (1,)
@@ -76,7 +156,7 @@ class _ArrayField(TensorField):
         return tensors.from_raw(self.spec.name, _datatype(packed["dtype"]), shape, packed["data"])
 
 
-class _ScalarsField(TensorField):
+class _ScalarsField(_TensorField):
     """One value, or lists of them. Whatever is no number, text or bytes is one value too: its JSON."""
 
     def __init__(self, field: Field, kind: str, axes: int) -> None:
@@ -118,86 +198,7 @@ def _datatype(kind: str) -> str:
     return "BYTES" if kind in ("bytes", "json") else dtypes.BY_NAME[kind].v2
 
 
-def entries_of(
-    loaded: LoadedModel, endpoints: Mapping[str, Endpoint], tally: Callable[[int], Statistics]
-) -> dict[str, CatalogEntry]:
-    contract = loaded.contract
-    if isinstance(loaded.model, OnnxModel):
-        return {contract.name: _graph(contract.name, loaded.model, tally(0))}
-    named = dict(endpoints)
-    if len(endpoints) == 1:  # it goes by the model's name too
-        (named[contract.name],) = endpoints.values()
-    return {
-        name: CatalogEntry({"1": FunctionModel(name, named[name], contract, tally(n))}) for n, name in enumerate(named)
-    }
-
-
-def _graph(name: str, model: OnnxModel, tally: Statistics) -> CatalogEntry:
-    from acugen.triton.backends.onnx import OnnxBackend  # which needs ONNX Runtime
-
-    try:
-        served = ConfiguredModel(ModelConfig(name=name), OnnxBackend(model.session, model.session), tally)
-    except ModelError as error:
-        return CatalogEntry(unavailable={"1": str(error)})
-    (served.method,) = model.methods
-    return CatalogEntry({"1": served})
-
-
-class FunctionModel(Servable):
-    def __init__(self, name: str, endpoint: Endpoint, contract: Contract, tally: Statistics) -> None:
-        self.name, self.method, self.tally = name, endpoint.method.name, tally
-        self.streams = endpoint.method.streams
-        self._endpoint = endpoint
-        self._inputs, self._outputs = _fields(endpoint.request, contract), _fields(endpoint.response, contract)
-        # The codecs check the shapes, in their own words.
-        self.inputs = {name: dataclasses.replace(each.spec, shape=None) for name, each in self._inputs.items()}
-        self.outputs: dict[str, TensorSpec] = {name: each.spec for name, each in self._outputs.items()}
-        self.config = ModelConfig(name=name, backend="python", version_policy={"latest": {"num_versions": 1}})
-        for entries, fields in ((self.config.input, self._inputs), (self.config.output, self._outputs)):
-            for each in fields.values():
-                each.spec.describe(entries.add(), batches=False)
-        if self.streams:
-            self.config.model_transaction_policy.decoupled = True
-
-    def arguments(self, tensors: Tensors) -> Any:
-        data = {}
-        for name, array in tensors.items():
-            with _inside(name):
-                data[name] = self._inputs[name].to_data(array)
-        request = self._endpoint.request
-        return request.from_bytes(data[_RAW]) if isinstance(request, RawSide) else request.from_data(data)
-
-    def run(self, arguments: Any, wanted: Sequence[str], rows: int) -> Tensors:
-        began = monotonic()
-        result = self._endpoint.call(arguments)
-        self.tally.count_run(rows, monotonic() - began)
-        return self._tensors(result, wanted)
-
-    def stream(self, arguments: Any, wanted: Sequence[str], rows: int) -> Iterator[Tensors]:
-        began = monotonic()
-        for item in self._endpoint.call(arguments):
-            yield self._tensors(item, wanted)
-        self.tally.count_run(rows, monotonic() - began)
-
-    def _tensors(self, result: Any, wanted: Sequence[str]) -> Tensors:
-        response = self._endpoint.response
-        if isinstance(response, RawSide):
-            return {_RAW: objects([response.to_bytes(result)])}
-        if response.codec.message.kind == "union":
-            ((chosen, data),) = response.to_data(result).items()
-            name = next(field.name for field in response.codec.fields if field.json_name == chosen)
-            return {name: objects([json.dumps(data, ensure_ascii=False).encode()])}
-        values, tensors = response.codec.take_apart(response.wrap(result)), {}
-        for field in response.codec.fields:
-            value = values.get(field.name, UNSET)
-            is_absent = not field.is_required and (value is UNSET or (value is None and field.is_nullable))
-            if field.name in wanted and not is_absent:
-                with _inside(field.name):
-                    tensors[field.name] = self._outputs[field.name].from_value(field.codec, value)
-        return tensors
-
-
-def _fields(side: Body | RawSide, contract: Contract) -> dict[str, TensorField]:
+def _fields(side: Body | RawSide, contract: Contract) -> dict[str, _TensorField]:
     fields = [Field(_RAW, Scalar("bytes"), 1)] if isinstance(side, RawSide) else side.codec.message.fields
     if isinstance(side, Body) and side.codec.message.kind == "union":  # only one of them is ever there
         fields = [dataclasses.replace(field, default="None") for field in fields]

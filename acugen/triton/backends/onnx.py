@@ -56,14 +56,14 @@ class OnnxBackend(Backend):
             path, batch if chosen is None or not batch else chosen, fp16, frozenset(each.name for each in config.input)
         )
         try:
-            starter = SessionBuilder(request, device)
+            builder = SessionBuilder(request, device)
         except BatchRefused as refusal:
             if config.HasField("dynamic_batching"):
                 log.warning("%s is served without dynamic_batching, as %s", config.name, refusal.problem)
-            starter = SessionBuilder(request := request._replace(batch=0), device)
-        graph = cls(starter.session, runner := starter.runner())
-        graph.batch, graph.lanes = request.batch, runner.lanes
-        return graph
+            builder = SessionBuilder(request := request._replace(batch=0), device)
+        backend = cls(builder.session, runner := builder.runner())
+        backend.batch, backend.lanes = request.batch, runner.lanes
+        return backend
 
     def run(self, names: Sequence[str], feed: Feed) -> list[Array]:
         try:
@@ -96,13 +96,11 @@ class OnnxBackend(Backend):
 def _batch(path: Path, config: Any) -> int:
     """Like Triton, we merge calls to a graph that has a batch axis, whether or not its config asks."""
     if config.max_batch_size or any(each.dims for each in config.input):
-        return (
-            0
-            if config.max_batch_size == 1 or config.HasField("sequence_batching")
-            else min(int(config.max_batch_size), MAX_BATCH)
-        )
+        if config.max_batch_size == 1 or config.HasField("sequence_batching"):
+            return 0
+        return min(int(config.max_batch_size), MAX_BATCH)
     try:
-        return DEFAULT_BATCH * all(each.has_rows and len(each.shape) > 1 for each in read_inputs(path))
+        return DEFAULT_BATCH if all(each.has_rows and len(each.shape) > 1 for each in read_inputs(path)) else 0
     except ValueError:  # ONNX Runtime has its own words for a damaged file
         return 0
 

@@ -50,7 +50,7 @@ class TorchScriptBackend(Backend):
         if (result.kind() == "DictType" and not config.output) or (self._takes_dict and not config.input):
             raise ModelError("the module takes or returns a dict", "List its keys as the config's inputs and outputs.")
         self.outputs = list(map(TensorSpec, self._places))
-        self.batch = config.max_batch_size * config.HasField("dynamic_batching")
+        self.batch = config.max_batch_size if config.HasField("dynamic_batching") else 0
 
     def run(self, names: Sequence[str], feed: Feed) -> list[Array]:
         given = {name: self._to_torch(name, array) for name, array in feed.items()}

@@ -7,13 +7,13 @@ from typing import Any
 from .base import Codec, Mismatch, brief, expected
 from .scalars import BoolCodec
 
-Convert = Callable[[Any], Any]
+_Convert = Callable[[Any], Any]
 
 
 class ListCodec(Codec):
     def __init__(self, item: Codec, container: str) -> None:
         self.item = item
-        self.container: Convert = getattr(builtins, container)
+        self.container: _Convert = getattr(builtins, container)
 
     def from_proto(self, raw: Any) -> Any:
         return self.container(raw if self.item.passes_through else convert_items(self.item.from_proto, raw))
@@ -33,7 +33,7 @@ class ListCodec(Codec):
         return self.container(())
 
 
-def convert_items(convert: Convert, items: Iterable[Any]) -> list[Any]:
+def convert_items(convert: _Convert, items: Iterable[Any]) -> list[Any]:
     converted: list[Any] = []
     try:
         for item in items:
@@ -79,7 +79,7 @@ class MapCodec(Codec):
         return data if isinstance(data, str) else str(data).lower()
 
 
-def _convert_entries(convert_key: Convert, convert_value: Convert, entries: Any) -> dict[Any, Any]:
+def _convert_entries(convert_key: _Convert, convert_value: _Convert, entries: Any) -> dict[Any, Any]:
     if not isinstance(entries, Mapping):
         raise expected("a map", entries)
     converted = {}

@@ -9,7 +9,7 @@ from .base import Codec, Mismatch, expected
 from .scalars import IntegerCodec
 
 # Python's Enum keeps these names for itself.
-TAKEN_MEMBER_NAMES = frozenset({"mro"})
+_TAKEN_MEMBER_NAMES = frozenset({"mro"})
 
 
 class EnumCodec(Codec):
@@ -100,7 +100,7 @@ def spelling(node: Enum, choice: Choice) -> Any:
 
 def member_name(choice: Choice) -> str:
     """What a client's own copy of the enum calls the member."""
-    return python_name(choice.name, TAKEN_MEMBER_NAMES)
+    return python_name(choice.name, _TAKEN_MEMBER_NAMES)
 
 
 def member_value(node: Enum, choice: Choice) -> Any:

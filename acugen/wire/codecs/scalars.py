@@ -106,17 +106,6 @@ class FloatCodec(Codec):
         return rounded
 
 
-def _shortest_float32(number: float) -> float:
-    exact = struct.pack("f", number)
-    candidates = (float(f"{number:.{digits}g}") for digits in range(6, 10))
-    return next(candidate for candidate in candidates if struct.pack("f", candidate) == exact)
-
-
-def _unboxed(value: Any) -> Any:
-    """The Python value in a numpy scalar, or in an array or tensor with no dimensions."""
-    return value.item() if getattr(value, "ndim", None) == 0 else value
-
-
 class _PlainCodec(Codec):
     """A type that Python, protobuf and JSON all hold in the same way."""
 
@@ -147,7 +136,8 @@ class StringCodec(_PlainCodec):
         if not isinstance(value, str):
             raise expected("a string", value)
         try:
-            _ = value.isascii() or value.encode()
+            if not value.isascii():
+                value.encode()
         except UnicodeEncodeError as error:
             raise Mismatch(f"character {error.start} is half of a surrogate pair, which UTF-8 cannot hold") from None
         return value
@@ -172,21 +162,6 @@ class BytesCodec(_PlainCodec):
         return b""
 
 
-def from_base64(data: Any) -> bytes:
-    """Reads either alphabet, padded or not, on one line or many. Bytes are a plain body, which needs no decoding."""
-    if isinstance(data, bytes):
-        return data
-    try:
-        text = data.translate(_STANDARD_ALPHABET)
-        return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
-    except (AttributeError, ValueError):
-        raise expected("a base64 string", data) from None
-
-
-def to_base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()
-
-
 class ConvertingCodec(Codec):
     """Hands another codec's values to the function as some other class, such as a numpy scalar."""
 
@@ -208,3 +183,29 @@ class ConvertingCodec(Codec):
 
     def missing(self) -> Any:
         return self.convert(self.inner.missing())
+
+
+def from_base64(data: Any) -> bytes:
+    """Reads either alphabet, padded or not, on one line or many. Bytes are a plain body, which needs no decoding."""
+    if isinstance(data, bytes):
+        return data
+    try:
+        text = data.translate(_STANDARD_ALPHABET)
+        return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+    except (AttributeError, ValueError):
+        raise expected("a base64 string", data) from None
+
+
+def to_base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _shortest_float32(number: float) -> float:
+    exact = struct.pack("f", number)
+    candidates = (float(f"{number:.{digits}g}") for digits in range(6, 10))
+    return next(candidate for candidate in candidates if struct.pack("f", candidate) == exact)
+
+
+def _unboxed(value: Any) -> Any:
+    """The Python value in a numpy scalar, or in an array or tensor with no dimensions."""
+    return value.item() if getattr(value, "ndim", None) == 0 else value

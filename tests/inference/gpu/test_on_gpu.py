@@ -10,6 +10,7 @@ from acugen.inference.batching import PlainRunner
 from acugen.inference.device import CUDA, TENSORRT
 from acugen.inference.gpu.cuda import preload, visible_gpus, wants_gpu
 from acugen.inference.gpu.runner import CudaGraphRunner
+from acugen.inference.placement import Placement
 from tests.inference.graphs import DOUBLE, at_once, pictures, reference, write_convolution, write_graph
 
 pytestmark = [
@@ -20,13 +21,13 @@ pytestmark = [
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 @pytest.mark.parametrize(("device", "provider"), [("cuda", CUDA), ("tensorrt", TENSORRT)])
-def test_the_tuned_path_agrees_with_the_cpu(tmp_path, caplog, device, provider, precision):
+def test_the_fast_path_agrees_with_the_cpu(tmp_path, caplog, device, provider, precision):
     if device == "tensorrt" and (faults := preload(tensorrt=True)):
         pytest.skip(faults[0])
     path = write_convolution(tmp_path / "m.onnx")
     feeds = [pictures(seed % 10 + 1, seed) for seed in range(40)]
     expected = [reference(path, feed) for feed in feeds]
-    host.activate(host.Placement(device, engine_cache=str(tmp_path / "engines")))
+    host.activate(Placement(device, engine_cache=str(tmp_path / "engines")))
     session = acugen.session(path, batch=8, precision=precision)
     host.settle()
     for outputs, wanted in zip(at_once(session.run, feeds), expected, strict=True):
@@ -38,7 +39,7 @@ def test_the_tuned_path_agrees_with_the_cpu(tmp_path, caplog, device, provider, 
 
 
 def test_free_shapes_take_the_plain_path_on_the_gpu(tmp_path):
-    host.activate(host.Placement("cuda"))
+    host.activate(Placement("cuda"))
     session = acugen.session(write_graph(tmp_path / "m.onnx", DOUBLE), batch=4)
     assert session.run(None, {"x": np.ones((3, 7), np.float32)})[0].tolist() == [[2] * 7] * 3
     assert type(session._runner) is PlainRunner
@@ -46,7 +47,7 @@ def test_free_shapes_take_the_plain_path_on_the_gpu(tmp_path):
 
 
 def test_a_models_own_session_gets_the_gpu_and_must_stay_there(tmp_path):
-    host.activate(host.Placement("cuda"))
+    host.activate(Placement("cuda"))
     session = onnxruntime.InferenceSession(str(write_convolution(tmp_path / "m.onnx")))
     host.settle()
     assert session.get_provider_options()[CUDA]["cudnn_conv_algo_search"] == "HEURISTIC"
