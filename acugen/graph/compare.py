@@ -30,9 +30,8 @@ def deviations(original: Any, changed: Any, feeds: Sequence[Feed]) -> list[Devia
     names = [each.name for each in original.get_outputs()]
     running = [_RunningDeviation(name) for name in names]
     for feed in feeds:
-        for deviation, expected, actual in zip(
-            running, original.run(names, feed), changed.run(names, feed), strict=True
-        ):
+        answers = original.run(names, feed), changed.run(names, feed)
+        for deviation, expected, actual in zip(running, *answers, strict=True):
             deviation.add(_as_array(expected), _as_array(actual))
     return [deviation.result() for deviation in running]
 

@@ -98,9 +98,8 @@ def _stacked(array: NDArray[Any], tensor: TensorInfo) -> NDArray[Any]:
         stack = array.reshape((1,) * (len(shape) + 1 - array.ndim) + array.shape)
     sizes = zip(shape, stack.shape[1:], strict=False)
     if stack.ndim != len(shape) + 1 or any(isinstance(wanted, int) and wanted != size for wanted, size in sizes):
-        raise ModelError(
-            f"an array of shape {list(array.shape)} does not fit {tensor}", "Put samples on the first axis."
-        )
+        problem = f"an array of shape {list(array.shape)} does not fit {tensor}"
+        raise ModelError(problem, "Put samples on the first axis.")
     return stack
 
 

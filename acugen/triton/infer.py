@@ -12,7 +12,7 @@ from acugen.runtime.invoker import Call, Invoker, Route
 from acugen.triton.servable import FREE, Servable, Tensors, TensorSpec
 from acugen.triton.tensors import DATATYPES, DTYPES, Array, objects
 from acugen.wire.codecs.base import brief
-from acugen.wire.codecs.limits import MAX_DIMENSIONS, is_oversized_empty
+from acugen.wire.codecs.tensors import MAX_DIMENSIONS, is_oversized_empty
 from acugen.wire.errors import BadInput, Error
 
 SHARED_MEMORY = "shared_memory_region"

@@ -45,8 +45,8 @@ def entries_of(
     if len(endpoints) == 1:  # it goes by the model's name too
         (named[contract.name],) = endpoints.values()
     return {
-        name: CatalogEntry({"1": FunctionModel(name, named[name], contract, statistics_at(n))})
-        for n, name in enumerate(named)
+        name: CatalogEntry({"1": FunctionModel(name, named[name], contract, statistics_at(slot))})
+        for slot, name in enumerate(named)
     }
 
 

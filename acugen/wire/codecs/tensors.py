@@ -1,6 +1,7 @@
 """Arrays: raw little-endian bytes in protobuf, nested lists in JSON. Nothing is ever cast."""
 
 import functools
+import itertools
 import math
 import sys
 from collections.abc import Iterable, Sequence
@@ -13,11 +14,15 @@ from .. import dtypes
 from ..nodes import Scalar, Tensor
 from .base import Codec, Mismatch, brief, expected
 from .containers import convert_items
-from .limits import MAX_DIMENSIONS, count_empty_rows, is_oversized_empty
+from .limits import budget
 from .scalars import NON_FINITE, IntegerCodec, StringCodec, from_base64, scalar_codec
 
 Array = NDArray[Any]
 
+MAX_DIMENSIONS = 32
+_MAX_EMPTY_ROWS = 2**16  # in all the tensors of a request
+_MAX_EMPTY_EXTENT = 2**26
+_FEW_ROWS = 8  # these cost no more than the tensor itself, and are not counted
 _NUMERIC = dtypes.IN_CONTRACTS - {"string"}
 _STORED = {name: np.dtype("u1" if name == "bool" else name).newbyteorder("<") for name in _NUMERIC}
 
@@ -80,9 +85,7 @@ class TensorCodec(Codec):
         if shape and min(shape) < 0:
             raise Mismatch(f"shape {shape} has a negative size")
         if count == 0:
-            if is_oversized_empty(shape):
-                raise Mismatch(f"shape {shape} is too large for a tensor with no elements")
-            count_empty_rows(shape)
+            _limit_empty(shape)
         if dtype == "string":
             return _decode_texts(data, count).reshape(shape)
         stored = _STORED[dtype]
@@ -136,6 +139,11 @@ def from_lists(data: Any, node: Tensor) -> Array:
     return _convert_singly(objects, dtype) if array is None else array
 
 
+def is_oversized_empty(shape: list[int]) -> bool:
+    """For a shape with a zero. Such a tensor costs its sender nothing, so its other dimensions have limits."""
+    return _empty_rows(shape) > _MAX_EMPTY_ROWS or math.prod(filter(None, shape)) > _MAX_EMPTY_EXTENT
+
+
 def pack_strings(items: Iterable[bytes]) -> bytes:
     """Each after its length in 4 bytes, little-endian, as our own tensors and Triton's both have them."""
     return b"".join([part for item in items for part in (len(item).to_bytes(4, "little"), item)])
@@ -175,6 +183,20 @@ def _fits(shape: Sequence[int], declared: Sequence[int | str | None]) -> bool:
         wanted is None or size == (sizes.setdefault(wanted, size) if isinstance(wanted, str) else wanted)
         for size, wanted in zip(shape, declared, strict=True)
     )
+
+
+def _limit_empty(shape: list[int]) -> None:
+    if is_oversized_empty(shape):
+        raise Mismatch(f"shape {shape} is too large for a tensor with no elements")
+    if (rows := _empty_rows(shape)) > _FEW_ROWS and (used := budget.get()):
+        used.empty_rows += rows
+        if used.empty_rows > _MAX_EMPTY_ROWS:
+            past = f"past {_MAX_EMPTY_ROWS:,} rows with no elements"
+            raise Mismatch(f"shape {shape} takes the request {past}; send fewer")
+
+
+def _empty_rows(shape: list[int]) -> int:
+    return math.prod(itertools.takewhile(bool, shape))
 
 
 def _encode_texts(array: Array) -> bytes:
