@@ -111,7 +111,7 @@ def test_a_branch_on_a_value_is_refused_until_it_is_scripted(path):
         def forward(self, x):
             return x * 2 if x.sum() > 0 else -x
 
-    with pytest.raises(acugen.Error, match=r"test_export.py:\d+: the network reads a tensor's value"):
+    with pytest.raises(acugen.Error, match=r"test_api.py:\d+: the network reads a tensor's value"):
         acugen.export(Branching(), torch.rand(2), path, opset=TRACED)
     assert not path.parent.exists()
     acugen.export(torch.jit.script(Branching()), torch.rand(2), path)
