@@ -27,13 +27,13 @@ def make_environment(folder: Path, requirements: Sequence[str], variant: Variant
     """If the hub has every package itself, no index is asked."""
     venv.create(folder, symlinks=True)
     site = site_packages(folder)
-    loans, is_everything = find_host_packages(requirements)
-    for loan in loans:
-        loan.announce(site)
+    packages, is_everything = find_host_packages(requirements)
+    for package in packages:
+        package.register(site)
     if not is_everything:
         _install(folder, requirements, variant, label)
-    for loan in loans:
-        loan.deliver(site)
+    for package in packages:
+        package.link_into(site)
 
 
 def python_of(environment: Path) -> Path:
@@ -65,13 +65,13 @@ class HostPackage:
     info: str  # the name of its .dist-info folder
     files: tuple[str, ...]
 
-    def announce(self, target: Path) -> None:
+    def register(self, target: Path) -> None:
         """Makes it count as installed, so that uv leaves it out. uv never sees its files, which are the hub's too."""
         (target / self.info).mkdir()
         shutil.copyfile(self.site / self.info / "METADATA", target / self.info / "METADATA")
         (target / self.info / "RECORD").write_text(f"{self.info}/METADATA,,\n{self.info}/RECORD,,\n")
 
-    def deliver(self, target: Path) -> None:
+    def link_into(self, target: Path) -> None:
         """Unless uv has replaced it. Hard links take no room, and outlast an upgrade of the hub's own copy."""
         if not (target / self.info / "METADATA").exists():
             return
@@ -84,7 +84,7 @@ class HostPackage:
 
 def find_host_packages(requirements: Sequence[str]) -> tuple[list[HostPackage], bool]:
     """What the hub has of these and of all that they need; and whether that is everything."""
-    loans: dict[str, HostPackage] = {}
+    packages: dict[str, HostPackage] = {}
     refused: set[str] = set()
     seen: set[tuple[str, str]] = set()
     wanted = [(Requirement(line), "") for line in requirements]
@@ -93,15 +93,15 @@ def find_host_packages(requirements: Sequence[str]) -> tuple[list[HostPackage], 
         if requirement.marker and not requirement.marker.evaluate({"extra": for_extra}):
             continue
         name, distribution = canonicalize_name(requirement.name), _installed(requirement)
-        if not (distribution and (loan := loans.get(name) or _host_package(distribution))):
+        if not (distribution and (package := packages.get(name) or _host_package(distribution))):
             refused.add(name)
             continue
-        loans[name] = loan
+        packages[name] = package
         for extra in {"", *requirement.extras}:
             if (name, extra) not in seen:
                 seen.add((name, extra))
                 wanted += [(Requirement(line), extra) for line in distribution.requires or ()]
-    return [loan for name, loan in loans.items() if name not in refused], not refused
+    return [package for name, package in packages.items() if name not in refused], not refused
 
 
 def site_packages(environment: Path) -> Path:

@@ -35,6 +35,14 @@ _SWITCHED_ON = ("PYTHONFAULTHANDLER", "PYTHONUNBUFFERED", "PYTHONUTF8")
 _WITHHELD = ("ACUGEN_TOKEN", "PYTHONHOME", "PYTHONPATH", "PYTHONSAFEPATH", "VIRTUAL_ENV")
 
 
+@dataclass(frozen=True)
+class ModelRequest:
+    method: str
+    target: str  # the path and the query, quoted
+    headers: Mapping[str, str]
+    body: Callable[[], Iterable[bytes]]
+
+
 class ModelServer:
     """A version's running server. Making one waits until it is ready."""
 
@@ -54,15 +62,13 @@ class ModelServer:
         # Not a client, which would keep cookies and heed proxies. There is no TLS, so no certificates are loaded.
         self._transport = httpx.HTTPTransport(verify=False, limits=httpx.Limits(max_connections=None))
 
-    def send(self, method: str, target: str, headers: Mapping[str, str], body: Iterable[bytes]) -> httpx.Response:
+    def send(self, call: ModelRequest) -> httpx.Response:
         """The response's body is yet to be read. The server keeps the time limit."""
         if self._process.has_ended:  # its port may be another's by now
             raise httpx.ConnectError("the server has ended")
-        url = self._url.copy_with(raw_path=target.encode())
-        as_sent = {
-            name.encode(): value.encode("latin-1") for name, value in {**headers, "x-api-key": self._key}.items()
-        }
-        return self._transport.handle_request(httpx.Request(method, url, headers=as_sent, content=body))
+        url, headers = self._url.copy_with(raw_path=call.target.encode()), {**call.headers, "x-api-key": self._key}
+        as_sent = {name.encode(): value.encode("latin-1") for name, value in headers.items()}
+        return self._transport.handle_request(httpx.Request(call.method, url, headers=as_sent, content=call.body()))
 
     def memory(self) -> int:
         """Resident bytes, in the server and all that it has started."""
@@ -106,10 +112,14 @@ class _Instance:
     last_used: float = 0.0
     memory: int = 0
 
+    @property
+    def server(self) -> ModelServer | None:
+        return self.started.result() if self.started.done() and not self.started.exception() else None
+
 
 class Fleet:
-    def __init__(self, workshop: VersionCache, settings: HubSettings) -> None:
-        self._workshop = workshop
+    def __init__(self, cache: VersionCache, settings: HubSettings) -> None:
+        self._cache = cache
         self._settings = settings
         self._changed = threading.Condition()
         self._current: dict[str, _Instance] = {}  # by version, the one that gets new calls
@@ -143,7 +153,7 @@ class Fleet:
     def retire(self, version: Version, server: ModelServer, failure: ModelFailure | None = None) -> None:
         """Sends it no more calls. It is stopped once those under way have ended."""
         with self._changed:
-            if (instance := self._current.get(version.id)) and _server_of(instance) is server:
+            if (instance := self._current.get(version.id)) and instance.server is server:
                 del self._current[version.id]
                 if failure:
                     self.failures[version.id] = failure
@@ -162,7 +172,7 @@ class Fleet:
     def _start(self, instance: _Instance) -> None:
         version = instance.version
         try:
-            self._workshop.python(version)  # before it takes a place, which another can use during a long install
+            self._cache.python(version)  # before it takes a place, which another can use during a long install
             self._take_place(instance)
             server = self._launch(version)
         except Exception as error:
@@ -200,7 +210,7 @@ class Fleet:
     def _launch(self, version: Version) -> ModelServer:
         """A model that needs a GPU tries each in turn, and has idle ones stopped until one has enough memory free."""
         manifest, serving = version.manifest, self._settings.serving
-        python, service = self._workshop.python(version), self._workshop.service(version)
+        python, service = self._cache.python(version), self._cache.service(version)
         settings = {"max_body": str(serving.max_body), "timeout": f"{serving.timeout:f}"}
         if not manifest.gpu_device:
             return ModelServer(version, python, service, settings)
@@ -233,7 +243,7 @@ class Fleet:
 
     def _weigh(self) -> None:
         for instance in self._placed.copy() if self._settings.max_memory else ():
-            if (server := _server_of(instance)) and (memory := server.memory()):
+            if (server := instance.server) and (memory := server.memory()):
                 instance.memory = self._memory_last_time[instance.version.id] = memory
 
     def _memory(self) -> int:
@@ -244,18 +254,6 @@ class Fleet:
 
     def _is_current(self, instance: _Instance) -> bool:
         return self._current.get(instance.version.id) is instance
-
-
-def _server_of(instance: _Instance) -> ModelServer | None:
-    return instance.started.result() if instance.started.done() and not instance.started.exception() else None
-
-
-@dataclass(frozen=True)
-class ModelRequest:
-    method: str
-    target: str  # the path and the query, quoted
-    headers: Mapping[str, str]
-    body: Callable[[], Iterable[bytes]]
 
 
 @contextlib.contextmanager
@@ -269,7 +267,7 @@ def exchange(
             on_ready()
             lines_before = server.lines_printed
             try:
-                with contextlib.closing(server.send(call.method, call.target, call.headers, call.body())) as response:
+                with contextlib.closing(server.send(call)) as response:
                     yield response
                 return
             except httpx.ConnectError:

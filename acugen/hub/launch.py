@@ -29,30 +29,30 @@ def serve(settings: HubSettings) -> NoReturn:
     holder = ports.hold(settings.serving.host, settings.serving.port, "--port")
     host, port = holder.getsockname()[:2]
     serving = dataclasses.replace(settings.serving, host=host)
-    parts = HubState(settings)
+    hub = HubState(settings)
     if not ports.CAN_SHARE:
         holder.close()
-    if not parts.tokens.all():
-        secret = parts.tokens.add("first", may_push=True)
+    if not hub.tokens.all():
+        secret = hub.tokens.add("first", may_push=True)
         print(f"The first token may push and run. It is shown only now:\n  export ACUGEN_TOKEN={secret}", flush=True)
 
     kept = settings.keep_days * _DAY
-    _every(min(settings.idle / 2, 1), parts.fleet.tend)
-    _every(min(kept / 2, 60), lambda: parts.records.forget_older(kept))
-    _every(3600, parts.catalogue.forget_unclaimed)
-    parts.runner.resume()
+    _every(min(settings.idle / 2, 1), hub.fleet.tend)
+    _every(min(kept / 2, 60), lambda: hub.records.forget_older(kept))
+    _every(3600, hub.catalogue.forget_unclaimed)
+    hub.queue.resume()
     stopping = _on_signal()
-    server = HttpServer(create_app(parts), serving, port)
-    log.info("The hub is at http%s://%s", "s" * bool(serving.tls_cert), ports.authority(host, port))
+    server = HttpServer(create_app(hub), serving, port)
+    log.info("The hub is at %s://%s", "https" if serving.tls_cert else "http", ports.authority(host, port))
 
     while not stopping.wait(1):  # in short waits, since the signal may land on another thread
         pass
     log.info("Stopping.")
     deadline = time.monotonic() + serving.drain_timeout
-    parts.runner.drain(serving.drain_timeout)
+    hub.queue.drain(serving.drain_timeout)
     server.stop(max(deadline - time.monotonic(), 0))
     sys.stderr.flush()
-    os._exit(0)  # the models are tethered to this process
+    os._exit(0)  # the models end with this process
 
 
 def _on_signal() -> threading.Event:

@@ -1,4 +1,4 @@
-"""Carries out runs. Each version has a line of its own, so that a slow model holds up no other."""
+"""Carries out runs. Each version has a queue of its own, so that a slow model holds up no other."""
 
 import collections
 import contextlib
@@ -34,7 +34,7 @@ class RunQueue:
         self._fleet = fleet
         self._largest_result = largest_result
         self._changed = threading.Condition()
-        self._lines: dict[str, collections.deque[str]] = collections.defaultdict(collections.deque)
+        self._queues: dict[str, collections.deque[str]] = collections.defaultdict(collections.deque)
         self._threads: collections.Counter[str] = collections.Counter()
         self._unfinished: set[str] = set()
         self._is_stopping = False
@@ -49,13 +49,13 @@ class RunQueue:
                 self.submit(run)
 
     def check_room(self, version: Version) -> None:
-        if len(self._lines[version.id]) >= _LONGEST_QUEUE:
+        if len(self._queues[version.id]) >= _LONGEST_QUEUE:
             raise Unavailable(f"{version} has {_LONGEST_QUEUE} runs queued", retry_after=5)
 
     def submit(self, run: Run) -> None:
         with self._changed:
             self._unfinished.add(run["id"])
-            self._lines[run["model_id"]].append(run["id"])
+            self._queues[run["model_id"]].append(run["id"])
             if self._threads[run["model_id"]] < _AT_ONCE:
                 self._threads[run["model_id"]] += 1
                 threading.Thread(target=self._work, args=(run["model_id"],), daemon=True).start()
@@ -77,11 +77,11 @@ class RunQueue:
     def _work(self, model_id: str) -> None:
         while True:
             with self._changed:
-                if self._is_stopping or not self._lines[model_id]:
+                if self._is_stopping or not self._queues[model_id]:
                     self._threads[model_id] -= 1
                     self._changed.notify_all()
                     return
-                run_id = self._lines[model_id].popleft()
+                run_id = self._queues[model_id].popleft()
             try:
                 self._records.finish(run_id, **self._outcome(self._records.find(run_id)))
             except Exception:

@@ -16,16 +16,16 @@ class HubState:
         self.settings, folder = settings, settings.folder
         try:
             _claim(folder)
-            store = Database(folder / DATABASE_FILE)
-            self.tokens = Tokens(store)
-            self.catalogue = Catalogue(store, Blobs(folder / "files"))
-            self.records = Records(store, folder / "runs")
-            self.workshop = VersionCache(folder / "cache", self.catalogue, settings.base)
+            database = Database(folder / DATABASE_FILE)
+            self.tokens = Tokens(database)
+            self.catalogue = Catalogue(database, Blobs(folder / "files"))
+            self.records = Records(database, folder / "runs")
+            self.cache = VersionCache(folder / "cache", self.catalogue, settings.base)
         except OSError as error:
             remedy = "Give a folder that this user may write."
             raise Diagnostic(f"the hub cannot use this: {error.strerror}", remedy, str(error.filename)) from None
-        self.fleet = Fleet(self.workshop, settings)
-        self.runner = RunQueue(self.records, self.catalogue, self.fleet, settings.max_upload)
+        self.fleet = Fleet(self.cache, settings)
+        self.queue = RunQueue(self.records, self.catalogue, self.fleet, settings.max_upload)
 
 
 def _claim(folder: Path) -> None:

@@ -22,6 +22,8 @@ from acugen.wire.names import snake_case
 from acugen.wire.nodes import Contract, Method
 
 DATABASE_FILE = "hub.sqlite"
+SESSION_SECONDS = 30 * 24 * 3600
+_UNCLAIMED_SECONDS = 24 * 3600
 
 # The schema's version is the number of steps taken. Add to the end, and never edit a step that was released.
 MIGRATIONS = (
@@ -48,16 +50,9 @@ MIGRATIONS = (
     CREATE INDEX runs_by_end ON runs (finished)
     """,
 )
-
-
-SESSION_SECONDS = 30 * 24 * 3600
-
-
-_UNCLAIMED_SECONDS = 24 * 3600
+_SELECT_RUNS = "SELECT runs.*, name || ':' || number AS model FROM runs JOIN versions ON versions.id = model_id"
 
 Run = sqlite3.Row
-
-_SELECT = "SELECT runs.*, name || ':' || number AS model FROM runs JOIN versions ON versions.id = model_id"
 
 
 class Database:
@@ -100,12 +95,6 @@ class Database:
             self.execute(f"PRAGMA user_version = {len(migrations)}")
 
 
-def timestamp(seconds_ago: float = 0) -> str:
-    """In UTC, and of one length, so that text sorts as time does."""
-    moment = datetime.now(UTC) - timedelta(seconds=seconds_ago)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
 @dataclass(frozen=True)
 class Token:
     name: str
@@ -114,6 +103,8 @@ class Token:
 
 
 class Tokens:
+    """The tokens and their sessions. Only the hashes of their secrets are kept."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -154,15 +145,6 @@ class Tokens:
 
     def close_session(self, secret: str) -> None:
         self._database.execute("DELETE FROM sessions WHERE hash = ?", _hash(secret))
-
-
-def _token(row: sqlite3.Row) -> Token:
-    return Token(row["name"], bool(row["may_push"]), row["created"])
-
-
-def _hash(secret: str) -> bytes:
-    """Secrets are long and random, so a slow hash would add nothing."""
-    return hashlib.sha256(secret.strip().encode(errors="replace")).digest()
 
 
 class Blobs:
@@ -211,6 +193,8 @@ class Version:
 
 
 class Catalogue:
+    """Every version of every model."""
+
     def __init__(self, database: Database, blobs: Blobs) -> None:
         self.blobs = blobs
         self._database = database
@@ -292,7 +276,7 @@ class Catalogue:
 
 
 class Records:
-    """A file is on the disk before the row that speaks of it, and goes after it."""
+    """The runs and their files. A file is on the disk before the row that speaks of it, and goes after it."""
 
     def __init__(self, database: Database, folder: Path) -> None:
         self._database = database
@@ -329,17 +313,17 @@ class Records:
         self.request_file(run_id).unlink(missing_ok=True)
 
     def find(self, run_id: str) -> Run:
-        if found := self._database.execute(f"{_SELECT} WHERE runs.id = ?", run_id):
+        if found := self._database.execute(f"{_SELECT_RUNS} WHERE runs.id = ?", run_id):
             return found[0]
         raise NotFound(f"there is no run {run_id[:80]!r}; it may be older than the hub's --keep-days")
 
     def recent(self, versions: list[Version] | None, limit: int) -> list[Run]:
         ids = [version.id for version in versions or ()]
         condition = "1" if versions is None else f"model_id IN ({', '.join('?' * len(ids))})"
-        return self._database.execute(f"{_SELECT} WHERE {condition} ORDER BY created DESC LIMIT ?", *ids, limit)
+        return self._database.execute(f"{_SELECT_RUNS} WHERE {condition} ORDER BY created DESC LIMIT ?", *ids, limit)
 
     def unfinished(self) -> list[Run]:
-        return self._database.execute(f"{_SELECT} WHERE finished IS NULL ORDER BY created")
+        return self._database.execute(f"{_SELECT_RUNS} WHERE finished IS NULL ORDER BY created")
 
     def forget_older(self, seconds: float) -> None:
         with self._database.transaction():
@@ -348,3 +332,18 @@ class Records:
             self._database.execute("DELETE FROM runs WHERE finished < ?", limit)
         for row in expired:
             self.result_file(row["id"]).unlink(missing_ok=True)
+
+
+def timestamp(seconds_ago: float = 0) -> str:
+    """In UTC, and of one length, so that text sorts as time does."""
+    moment = datetime.now(UTC) - timedelta(seconds=seconds_ago)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _token(row: sqlite3.Row) -> Token:
+    return Token(row["name"], bool(row["may_push"]), row["created"])
+
+
+def _hash(secret: str) -> bytes:
+    """Secrets are long and random, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.strip().encode(errors="replace")).digest()

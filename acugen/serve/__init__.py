@@ -1,1 +1,1 @@
-"""The server: one thin module for each protocol, and the supervision of its workers."""
+"""The server: a package for each protocol, and the supervision of its workers."""

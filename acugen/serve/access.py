@@ -40,8 +40,10 @@ def take_keys(settings: Settings) -> tuple[bytes, ...]:
     return tuple(dict.fromkeys(map(_hashed, keys)))
 
 
-def _hashed(key: str) -> bytes:
-    return hashlib.sha256(key.encode(errors="replace")).digest()
+def offered_key(header: Header) -> str:
+    """From `x-api-key`, or else from `Authorization: Bearer`. Empty if the caller sent neither."""
+    scheme, _, token = (header("authorization") or "").partition(" ")
+    return header("x-api-key") or (token if scheme.lower() == "bearer" else "")
 
 
 class Gate:
@@ -60,8 +62,7 @@ class Gate:
     def identify(self, header: Header) -> int:
         if not self.keys:
             return 0
-        scheme, _, token = (header("authorization") or "").partition(" ")
-        offered = _hashed((header("x-api-key") or (token if scheme.lower() == "bearer" else "")).strip())
+        offered = _hashed(offered_key(header).strip())
         matches = [number for number, key in enumerate(self.keys) if hmac.compare_digest(key, offered)]
         if not matches:
             raise Unauthorized("send a valid API key, as `x-api-key` or `Authorization: Bearer`")
@@ -77,3 +78,7 @@ class Gate:
             if (wait := full_at - now - (self.burst - 1) / self.rate) > 0:
                 raise RateLimited(f"over {self.rate:g} calls a second (--rate-limit)", retry_after=wait)
             self._full_at[caller] = full_at + 1 / self.rate
+
+
+def _hashed(key: str) -> bytes:
+    return hashlib.sha256(key.encode(errors="replace")).digest()

@@ -11,19 +11,21 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from acugen.runtime.invoker import Call
 
-STATUSES = (200, 400, 401, 404, 413, 415, 429, 499, 500, 503, 504)
-SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
-ROWS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
-MAX_METHODS = 128  # any more are counted together
+EXPOSITION_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_STATUSES = (200, 400, 401, 404, 413, 415, 429, 499, 500, 503, 504)
+_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+_ROWS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
+_MAX_METHODS = 128  # any more are counted together
 
 # A worker's counters are the batch histogram, then a block for each method. A histogram ends in +Inf and its sum.
-_STATUS = {status: position for position, status in enumerate(STATUSES)}
-_LATENCY = len(STATUSES)
-_QUEUE = _LATENCY + len(SECONDS) + 2
-_BLOCK = _QUEUE + len(SECONDS) + 2
-_SUM = len(SECONDS) + 1
-_FIRST_BLOCK = len(ROWS) + 2
-COUNTERS_PER_WORKER = _FIRST_BLOCK + (MAX_METHODS + 1) * _BLOCK
+_STATUS = {status: position for position, status in enumerate(_STATUSES)}
+_LATENCY = len(_STATUSES)
+_QUEUE = _LATENCY + len(_SECONDS) + 2
+_BLOCK = _QUEUE + len(_SECONDS) + 2
+_SUM = len(_SECONDS) + 1
+_FIRST_BLOCK = len(_ROWS) + 2
+COUNTERS_PER_WORKER = _FIRST_BLOCK + (_MAX_METHODS + 1) * _BLOCK
 
 
 class Metrics:
@@ -41,14 +43,14 @@ class Metrics:
     def count_call(self, call: "Call", seconds: float) -> None:
         own, block = self._own, self._blocks[call.method]
         own[block + _STATUS[call.status]] += 1
-        own[block + _LATENCY + bisect_left(SECONDS, seconds)] += 1
+        own[block + _LATENCY + bisect_left(_SECONDS, seconds)] += 1
         own[block + _LATENCY + _SUM] += seconds
         if call.waited:  # those that did not wait are the remainder
-            own[block + _QUEUE + bisect_left(SECONDS, call.waited)] += 1
+            own[block + _QUEUE + bisect_left(_SECONDS, call.waited)] += 1
             own[block + _QUEUE + _SUM] += call.waited
 
     def count_batch(self, rows: int) -> None:
-        self._own[bisect_left(ROWS, rows)] += 1
+        self._own[bisect_left(_ROWS, rows)] += 1
         self._own[_FIRST_BLOCK - 1] += rows
 
     def exposition(self) -> bytes:
@@ -66,24 +68,24 @@ class Metrics:
         for name, block in self._labelled_blocks().items():
             counts = self._summed(block, _BLOCK)
             calls.add_metric([name], sum(counts[:_LATENCY]))
-            for status, count in zip(STATUSES[1:], counts[1:], strict=False):
+            for status, count in zip(_STATUSES[1:], counts[1:], strict=False):
                 errors.add_metric([name, str(status)], count)
             counts[_QUEUE] = sum(counts[:_LATENCY]) - sum(counts[_QUEUE + 1 : _QUEUE + _SUM])
-            latency.add_metric([name], *_histogram(SECONDS, counts[_LATENCY:_QUEUE]))
-            queue.add_metric([name], *_histogram(SECONDS, counts[_QUEUE:]))
+            latency.add_metric([name], *_histogram(_SECONDS, counts[_LATENCY:_QUEUE]))
+            queue.add_metric([name], *_histogram(_SECONDS, counts[_QUEUE:]))
         batches = HistogramMetricFamily("acugen_batch_rows", "Rows in each run of a batching session.")
-        batches.add_metric([], *_histogram(ROWS, self._summed(0, _FIRST_BLOCK)))
+        batches.add_metric([], *_histogram(_ROWS, self._summed(0, _FIRST_BLOCK)))
         yield from (calls, errors, latency, queue, batches)
 
     def _labelled_blocks(self) -> dict[str, int]:
-        return {name if at < _block(MAX_METHODS) else "(others)": at for name, at in self._blocks.items()}
+        return {name if at < _block(_MAX_METHODS) else "(others)": at for name, at in self._blocks.items()}
 
     def _summed(self, start: int, length: int) -> list[float]:
         return [sum(self._all[position::COUNTERS_PER_WORKER]) for position in range(start, start + length)]
 
 
 def _block(number: int) -> int:
-    return _FIRST_BLOCK + min(number, MAX_METHODS) * _BLOCK
+    return _FIRST_BLOCK + min(number, _MAX_METHODS) * _BLOCK
 
 
 def _histogram(bounds: Sequence[float], counts: Sequence[float]) -> tuple[list[tuple[str, float]], float]:

@@ -33,9 +33,8 @@ def hold(host: str, port: int, option: str) -> socket.socket:
         if error.errno == errno.EADDRINUSE:
             remedy = f"Stop what is using it, or choose another port with {option}."
             raise Diagnostic(f"address already in use: {authority(host, port)}", remedy) from None
-        raise Diagnostic(
-            f"cannot listen on {authority(host, port)}: {error.strerror}", f"Check --host and {option}."
-        ) from None
+        problem = f"cannot listen on {authority(host, port)}: {error.strerror}"
+        raise Diagnostic(problem, f"Check --host and {option}.") from None
 
 
 def authority(host: str, port: int) -> str:

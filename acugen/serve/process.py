@@ -12,7 +12,7 @@ from acugen.serve import events
 from acugen.serve.events import EVENTS_VARIABLE, Event, ServerReady
 
 Command = Sequence[str | Path]
-E = TypeVar("E", bound=Event)
+_E = TypeVar("_E", bound=Event)
 
 # It leads the child's process group, and kills the group when it is told to, or when its input closes because we died.
 # Unlike a signal on the parent's death, this also reaches what a model starts, and works outside Linux.
@@ -148,12 +148,12 @@ class ServerProcess(ChildProcess):
         else:
             super().__init__(command, {**environment, EVENTS_VARIABLE: "1"}, on_line, self._take_report)
 
-    def wait_for(self, kind: type[E], seconds: float | None, after_line: int = -1) -> E | None:
+    def wait_for(self, kind: type[_E], seconds: float | None, after_line: int = -1) -> _E | None:
         """The latest such event, unless the server ends or the time passes without one."""
 
-        def latest() -> E | None:
+        def latest() -> _E | None:
             event, line = self._latest.get(kind, (None, after_line))
-            return cast(E, event) if line > after_line else None
+            return cast(_E, event) if line > after_line else None
 
         with self._changed:
             self._changed.wait_for(lambda: latest() or self.has_ended, seconds)

@@ -30,7 +30,6 @@ from acugen.wire.descriptors import Messages
 if TYPE_CHECKING:
     from acugen.triton.catalog import InferenceProtocol
 
-
 _PLAIN_ID = re.compile(r"[A-Za-z0-9._:=/+-]{1,128}")
 
 
@@ -85,7 +84,7 @@ class Service(abc.ABC):
         self.metrics = Metrics(self._assignment.counters.floats(), self._worker, methods)
         host.observe_batches(self.metrics.count_batch)
 
-    def _tally(self, slot: int) -> Statistics:
+    def _statistics(self, slot: int) -> Statistics:
         memory = self._assignment.statistics
         return Statistics(memory.floats(), slot, self._worker) if memory else Statistics.unshared()
 
@@ -96,7 +95,7 @@ class Service(abc.ABC):
             from acugen.serve.tracing import TracingInvoker, start_tracing
         except ImportError:
             packages = "opentelemetry-sdk opentelemetry-exporter-otlp-proto-http"
-            raise Diagnostic(f"--traces needs OpenTelemetry: pip install {packages}") from None
+            raise Diagnostic(f"--traces needs OpenTelemetry; run pip install {packages}") from None
         self.flush = start_tracing(name).shutdown
         self._invoker_class = TracingInvoker
 
@@ -121,7 +120,7 @@ class ModelService(Service):
         from acugen.triton.backends.functions import entries_of
         from acugen.triton.catalog import InferenceProtocol
 
-        entries = entries_of(self.loaded, self.endpoints, self._tally)
+        entries = entries_of(self.loaded, self.endpoints, self._statistics)
         return InferenceProtocol(lambda: entries, self.is_ready)
 
     def listing(self) -> str:

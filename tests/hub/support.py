@@ -14,7 +14,7 @@ import acugen
 from tests.image.harness import wait_until
 from tests.support import ACUGEN, PATIENCE, Server, program
 
-# With no index in reach, whatever starts has borrowed all its packages from the hub's own Python.
+# With no index in reach, whatever starts has taken all its packages from the hub's own Python.
 OFFLINE = {"UV_OFFLINE": "1", "UV_NO_CACHE": "1"}
 DEMO = '''
 """Small <b>sums</b>."""

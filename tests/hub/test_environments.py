@@ -15,23 +15,23 @@ def installed(folder):
     return {each.name.lower(): each.version for each in metadata.distributions(path=[str(site_packages(folder))])}
 
 
-def test_loans_follow_dependencies_extras_and_markers():
-    def borrowed(*requirements):
-        loans, is_everything = find_host_packages(requirements)
-        return {loan.info.partition("-")[0].lower() for loan in loans}, is_everything
+def test_the_hubs_own_packages_follow_dependencies_extras_and_markers():
+    def found(*requirements):
+        packages, is_everything = find_host_packages(requirements)
+        return {package.info.partition("-")[0].lower() for package in packages}, is_everything
 
-    names, is_everything = borrowed("jinja2", "absent; sys_platform == 'none'")
+    names, is_everything = found("jinja2", "absent; sys_platform == 'none'")
     assert names == {"jinja2", "markupsafe"}
     assert is_everything is True
 
-    assert "pygments" in borrowed("httpx[cli]")[0] - borrowed("httpx")[0]
+    assert "pygments" in found("httpx[cli]")[0] - found("httpx")[0]
 
-    names, is_everything = borrowed("jinja2", "markupsafe==0.1")
+    names, is_everything = found("jinja2", "markupsafe==0.1")
     assert names == {"jinja2"}
     assert is_everything is False
 
     for requirement in ("jinja2 @ http://127.0.0.1:1/jinja2.whl", "acugen"):
-        names, is_everything = borrowed(requirement)
+        names, is_everything = found(requirement)
         assert names == set(), requirement
         assert is_everything is False, requirement
 

@@ -67,8 +67,8 @@ def flood() -> Iterator[bytes]:
 
 def hold(port: int) -> str:
     "Runs until the test lets it go."
-    with socket.create_connection(("127.0.0.1", port)) as line:
-        return line.recv(16).decode()
+    with socket.create_connection(("127.0.0.1", port)) as connection:
+        return connection.recv(16).decode()
 
 def freeze() -> None:
     print("freezing", flush=True)
@@ -116,15 +116,15 @@ class Latch:
     def __init__(self, listener):
         self.listener = listener
         self.port = listener.getsockname()[1]
-        self.lines = []
+        self.connections = []
 
     def wait_for_a_call(self):
-        self.lines.append(self.listener.accept()[0])
+        self.connections.append(self.listener.accept()[0])
 
     def release(self):
-        while self.lines:
-            with self.lines.pop() as line:
-                line.sendall(b"done")
+        while self.connections:
+            with self.connections.pop() as connection:
+                connection.sendall(b"done")
 
 
 @pytest.fixture

@@ -105,10 +105,10 @@ def test_a_failure_is_logged_under_an_id_that_the_caller_gets(server, method, lo
 
 
 def test_a_cut_upload_never_reaches_the_function(server):
-    with socket.create_connection(("127.0.0.1", server.port), PATIENCE) as line:
-        line.sendall(b"POST /model/methods/repeat HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\nabc")
-        line.shutdown(socket.SHUT_WR)
-        assert not line.recv(1000).startswith(b"HTTP/1.1 200")
+    with socket.create_connection(("127.0.0.1", server.port), PATIENCE) as connection:
+        connection.sendall(b"POST /model/methods/repeat HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\nabc")
+        connection.shutdown(socket.SHUT_WR)
+        assert not connection.recv(1000).startswith(b"HTTP/1.1 200")
     assert server.post("add", json={}).ok
 
 

@@ -36,9 +36,9 @@ def wait_until_closed(port):
     deadline = time.monotonic() + PATIENCE
     with pytest.raises(ConnectionError):
         while time.monotonic() < deadline:
-            with socket.create_connection(("127.0.0.1", port)) as line:
-                line.sendall(b"GET /health/live HTTP/1.0\r\n\r\n")
-                line.recv(1000)
+            with socket.create_connection(("127.0.0.1", port)) as connection:
+                connection.sendall(b"GET /health/live HTTP/1.0\r\n\r\n")
+                connection.recv(1000)
 
 
 @pytest.mark.parametrize("option", ["--port", "--grpc-port"])

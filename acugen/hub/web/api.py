@@ -23,19 +23,18 @@ from acugen.wire.errors import BadInput, TooLarge
 from acugen.wire.storage import dump_contract
 
 _LARGEST_MANIFEST = 16 * 2**20
-
-_LISTED = 100
+_RUNS_LISTED = 100
 _POLL_SECONDS = 25  # below the time after which proxies give up
-_OWN = ("model", "method", "wait")
-_SHOWN = (
+_RUN_PARAMETERS = ("model", "method", "wait")
+_RUN_FIELDS = (
     *("id", "model", "model_id", "method", "state", "caller", "attempts", "created", "started", "finished"),
     *("compute_seconds", "preview", "result_type", "result_size", "error", "error_status", "traceback"),
 )
 _SUFFIXES = {media.NDJSON: ".ndjson", media.PROTOBUF: ".pb", media.DELIMITED: ".pb"}
 
 
-def model_routes(parts: HubState) -> Blueprint:
-    routes, catalogue, max_upload = Blueprint("models", __name__), parts.catalogue, parts.settings.max_upload
+def model_routes(hub: HubState) -> Blueprint:
+    routes, catalogue, max_upload = Blueprint("models", __name__), hub.catalogue, hub.settings.max_upload
 
     def summary(version: Version) -> dict[str, Any]:
         return {
@@ -46,7 +45,7 @@ def model_routes(parts: HubState) -> Blueprint:
             "pushed_by": version.pushed_by,
             "doc": version.contract.doc,
             "methods": [method.name for method in version.contract.methods],
-            "state": parts.fleet.state(version),
+            "state": hub.fleet.state(version),
             "url": url_for("proxy.forward", reference=version.id, _external=True),
         }
 
@@ -61,7 +60,7 @@ def model_routes(parts: HubState) -> Blueprint:
     @routes.get("/api/models/<reference>")
     def describe(reference: str) -> Response:
         version = catalogue.find(reference)
-        manifest, failure = version.manifest, parts.fleet.failures.get(version.id)
+        manifest, failure = version.manifest, hub.fleet.failures.get(version.id)
         return jsonify(
             **summary(version),
             failure=failure and str(failure),
@@ -113,28 +112,26 @@ def model_routes(parts: HubState) -> Blueprint:
     @routes.get("/api/models/<reference>/image.tar")
     def image(reference: str) -> Response:
         version = catalogue.find(reference)
-        return send_file(
-            parts.workshop.image(version), "application/x-tar", True, f"{version.name}-{version.number}.tar"
-        )
+        return send_file(hub.cache.image(version), "application/x-tar", True, f"{version.name}-{version.number}.tar")
 
     return routes
 
 
-def run_routes(parts: HubState) -> Blueprint:
-    routes, records, catalogue = Blueprint("runs", __name__), parts.records, parts.catalogue
-    max_body = parts.settings.serving.max_body
+def run_routes(hub: HubState) -> Blueprint:
+    routes, records, catalogue = Blueprint("runs", __name__), hub.records, hub.catalogue
+    max_body = hub.settings.serving.max_body
 
     def accept(model: str, method: str, kind: str, query: str, body: Iterable[bytes]) -> Run:
         version = catalogue.find(model)
         version.method(method)
-        parts.runner.check_room(version)
-        parts.runner.submit(run := records.add(version, method, kind, query, body, g.token.name))
+        hub.queue.check_room(version)
+        hub.queue.submit(run := records.add(version, method, kind, query, body, g.token.name))
         return run
 
     def accept_described() -> tuple[Run, object]:
         given = json_object(max_body, "--max-body")
         model, method = given.get("model"), given.get("method")
-        if not (isinstance(model, str) and isinstance(method, str)) or given.keys() - {*_OWN, "inputs"}:
+        if not (isinstance(model, str) and isinstance(method, str)) or given.keys() - {*_RUN_PARAMETERS, "inputs"}:
             raise BadInput('send {"model": "...", "method": "...", "inputs": {...}}, and at most "wait" besides')
         if not isinstance(wait := given.get("wait", _asks_to_wait(default=True)), bool):
             raise BadInput("wait: expected true or false")
@@ -146,14 +143,14 @@ def run_routes(parts: HubState) -> Blueprint:
     def accept_as_called() -> tuple[Run, object]:
         """The body and the rest of the query are the method's own, so that a file can be sent as it is."""
         model, method, wait = request.args["model"], request.args.get("method", ""), _asks_to_wait(default=True)
-        query = urlencode([pair for pair in request.args.items(multi=True) if pair[0] not in _OWN])
+        query = urlencode([pair for pair in request.args.items(multi=True) if pair[0] not in _RUN_PARAMETERS])
         return accept(model, method, request.content_type or "", query, body_chunks(max_body, "--max-body")), wait
 
     @routes.post("/api/runs")
     def start() -> tuple[Response, int, dict[str, str]]:
         run, wait = accept_as_called() if "model" in request.args else accept_described()
         if wait:
-            parts.runner.wait(run["id"])
+            hub.queue.wait(run["id"])
             run = records.find(run["id"])
         return jsonify(_record(run)), 201 if run["finished"] else 202, {"Location": f"/api/runs/{run['id']}"}
 
@@ -163,12 +160,12 @@ def run_routes(parts: HubState) -> Blueprint:
         if reference := request.args.get("model"):
             version = catalogue.find(reference)
             versions = [version] if ":" in reference or reference == version.id else catalogue.versions(version.name)
-        return jsonify(runs=list(map(_record, records.recent(versions, _LISTED))))
+        return jsonify(runs=list(map(_record, records.recent(versions, _RUNS_LISTED))))
 
     @routes.get("/api/runs/<run_id>")
     def record(run_id: str) -> Response:
         if _asks_to_wait(default=False):
-            parts.runner.wait(run_id, _POLL_SECONDS)
+            hub.queue.wait(run_id, _POLL_SECONDS)
         return jsonify(_record(records.find(run_id)))
 
     @routes.get("/api/runs/<run_id>/result")
@@ -186,7 +183,7 @@ def run_routes(parts: HubState) -> Blueprint:
 
 def _record(run: Run) -> dict[str, Any]:
     address = url_for("runs.result", run_id=run["id"], _external=True) if run["state"] == "succeeded" else None
-    return {name: run[name] for name in _SHOWN} | {"result_url": address}
+    return {name: run[name] for name in _RUN_FIELDS} | {"result_url": address}
 
 
 def _asks_to_wait(default: bool) -> bool:

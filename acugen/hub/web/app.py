@@ -19,8 +19,8 @@ from acugen.hub.web.api import model_routes, run_routes
 from acugen.hub.web.pages import page, page_routes
 from acugen.hub.web.proxy import proxy_routes
 from acugen.hub.web.request import identify
+from acugen.serve.http.body import has_body
 from acugen.serve.http.problems import problem_response, retry_header
-from acugen.serve.http.wsgi import has_body
 from acugen.serve.logs import log
 from acugen.wire import media
 from acugen.wire.errors import Error, ServerError, Unauthorized
@@ -39,11 +39,11 @@ _DEFAULT_HEADERS = {
 }
 
 
-def create_app(parts: HubState) -> ProxyFix:
+def create_app(hub: HubState) -> ProxyFix:
     app = Flask("acugen.hub", static_folder=None)
     app.json.sort_keys = False  # type: ignore[attr-defined]
     for routes in (model_routes, run_routes, proxy_routes, page_routes):
-        app.register_blueprint(routes(parts))
+        app.register_blueprint(routes(hub))
 
     @app.get("/health/<any(live, ready):kind>")
     def probe(kind: str) -> Response:
@@ -53,7 +53,7 @@ def create_app(parts: HubState) -> ProxyFix:
     def check_token() -> None:
         request.environ["wsgi.file_wrapper"] = lambda file, _: FileWrapper(file, CHUNK)
         if request.endpoint not in _OPEN:
-            g.token = identify(parts.tokens)
+            g.token = identify(hub.tokens)
 
     @app.after_request
     def protect(response: Response) -> Response:
@@ -81,7 +81,9 @@ def _failed(error: Exception) -> AnyResponse:
         _, usual, body = problem_response(status, detail)
         return Response(body, status, usual + headers)
     if isinstance(error, Unauthorized):
-        here = quote(request.path, safe="/:") + (f"?{quote(request.query_string, safe='%&=+')}" * bool(request.args))
+        here = quote(request.path, safe="/:")
+        if request.args:
+            here += f"?{quote(request.query_string, safe='%&=+')}"
         return redirect(url_for("pages.sign_in", next=None if here == "/" or request.method != "GET" else here), 303)
     return page("error.html", status, title=HTTPStatus(status).phrase, detail=detail)
 

@@ -23,8 +23,8 @@ _RUNS_SHOWN = 15
 _LARGEST_FORM = 8192
 
 
-def page_routes(parts: HubState) -> Blueprint:
-    routes, catalogue, records, tokens = Blueprint("pages", __name__), parts.catalogue, parts.records, parts.tokens
+def page_routes(hub: HubState) -> Blueprint:
+    routes, catalogue, records, tokens = Blueprint("pages", __name__), hub.catalogue, hub.records, hub.tokens
 
     @routes.route("/sign-in", methods=["GET", "POST"])
     def sign_in() -> Response | Redirect:
@@ -52,7 +52,7 @@ def page_routes(parts: HubState) -> Blueprint:
     def models() -> Response:
         words = request.args.get("q", "").strip()
         runs = [] if words else records.recent(None, _RUNS_SHOWN)
-        return page("catalogue.html", words=words, models=catalogue.search(words), runs=runs, fleet=parts.fleet)
+        return page("catalogue.html", words=words, models=catalogue.search(words), runs=runs, fleet=hub.fleet)
 
     @routes.get("/catalogue/<reference>")
     def model(reference: str) -> Response:
@@ -65,7 +65,7 @@ def page_routes(parts: HubState) -> Blueprint:
             runs=records.recent(versions, _RUNS_SHOWN),
             proto=catalogue.file(version, PROTO).read_text(encoding="utf-8", errors="replace"),
             signatures=[line.strip() for line in list_methods(version.contract, {}).split("\n  ")[1:]],
-            fleet=parts.fleet,
+            fleet=hub.fleet,
         )
 
     @routes.get("/runs/<run_id>")

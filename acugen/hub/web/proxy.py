@@ -28,21 +28,21 @@ _STORED = {
 }
 
 
-def proxy_routes(parts: HubState) -> Blueprint:
+def proxy_routes(hub: HubState) -> Blueprint:
     routes = Blueprint("proxy", __name__)
 
     @routes.route("/models/<reference>/", methods=["GET", "POST"])
     @routes.route("/models/<reference>/<path:path>", methods=["GET", "POST"])
     def forward(reference: str, path: str = "") -> Response:
-        version, path = parts.catalogue.find(reference), f"/{path}"
+        version, path = hub.catalogue.find(reference), f"/{path}"
         # The playground is the hub's own copy: a pushed one would be a model's script in the hub's origin.
         if page := public_file(path):
             return page
-        if request.method == "GET" and path in _STORED and parts.fleet.state(version) != "running":
+        if request.method == "GET" and path in _STORED and hub.fleet.state(version) != "running":
             name, media_type = _STORED[path]
-            return Response(parts.catalogue.file(version, name).read_bytes(), mimetype=media_type)
+            return Response(hub.catalogue.file(version, name).read_bytes(), mimetype=media_type)
         with contextlib.ExitStack() as held:
-            answer = held.enter_context(exchange(parts.fleet, version, _call(parts, reference, path)))
+            answer = held.enter_context(exchange(hub.fleet, version, _call(hub, reference, path)))
             headers = {name: value for name, value in answer.headers.items() if name in _PASSED_TO_CALLER}
             if "content-length" in answer.headers or request.method == "HEAD":
                 return Response(b"".join(answer.iter_raw()), answer.status_code, headers)
@@ -54,8 +54,8 @@ def proxy_routes(parts: HubState) -> Blueprint:
     return routes
 
 
-def _call(parts: HubState, reference: str, path: str) -> ModelRequest:
-    body = b"".join(body_chunks(parts.settings.serving.max_body, "--max-body"))
+def _call(hub: HubState, reference: str, path: str) -> ModelRequest:
+    body = b"".join(body_chunks(hub.settings.serving.max_body, "--max-body"))
     headers = {name.lower(): value for name, value in request.headers if name.lower() not in _KEPT_FROM_MODEL}
     headers |= {"content-length": str(len(body)), "x-forwarded-prefix": quote(f"/models/{reference}")}
     target = f"{quote(path)}?{quote(request.query_string, safe='%&=+')}"

@@ -5,19 +5,19 @@ from typing import Any
 
 from flask import g, request
 
-from acugen.common.files import CHUNK
 from acugen.hub.errors import Forbidden
 from acugen.hub.store import Token, Tokens
+from acugen.serve.access import offered_key
+from acugen.serve.http.body import read_chunks
 from acugen.wire.bodies import parse_json
 from acugen.wire.codecs.base import Mismatch
-from acugen.wire.errors import BadInput, TooLarge, Unauthorized
+from acugen.wire.errors import BadInput, Unauthorized
 
 COOKIE = "acugen_hub"
 
 
 def identify(tokens: Tokens) -> Token:
-    scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
-    if offered := request.headers.get("X-Api-Key") or (bearer if scheme.lower() == "bearer" else ""):
+    if offered := offered_key(request.headers.get):
         if token := tokens.find(offered):
             return token
         raise Unauthorized("the hub does not know this token; it may have been revoked")
@@ -45,16 +45,7 @@ def require_push(token: Token) -> None:
 
 
 def body_chunks(limit: int, option: str) -> Iterator[bytes]:
-    too_large = TooLarge(f"the request is over the limit of {limit} bytes ({option})")
-    declared, size = request.content_length, 0
-    if (declared or 0) > limit:
-        raise too_large
-    while chunk := request.environ["wsgi.input"].read(CHUNK):
-        if (size := size + len(chunk)) > limit:
-            raise too_large
-        yield chunk
-    if declared not in (None, size):  # a cut upload reads short, with no error
-        raise BadInput(f"the body ended after {size} of its {declared} bytes")
+    yield from read_chunks(request.environ, request.content_length, limit, f" ({option})")
     g.has_read_body = True
 
 

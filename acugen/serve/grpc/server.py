@@ -21,8 +21,8 @@ from acugen.serve.settings import Settings
 from acugen.wire import layout, media
 from acugen.wire.names import identifier
 
-V2_SERVICE = "inference.GRPCInferenceService"
-_PROBES = (f"/{health.SERVICE_NAME}/", f"/{V2_SERVICE}/ServerLive", f"/{V2_SERVICE}/ServerReady")
+_V2_SERVICE = "inference.GRPCInferenceService"
+_PROBES = (f"/{health.SERVICE_NAME}/", f"/{_V2_SERVICE}/ServerLive", f"/{_V2_SERVICE}/ServerReady")
 
 
 class GrpcServer:
@@ -36,7 +36,7 @@ class GrpcServer:
             interceptors=[KeyCheck(service, _PROBES, paths)] if service.gate.keys else None,
             options=_options(settings),
         )
-        names, pool = [V2_SERVICE], descriptor_pool.DescriptorPool()
+        names, pool = [_V2_SERVICE], descriptor_pool.DescriptorPool()
         if isinstance(service, ModelService):
             name, pool = service.contract.qualified(layout.SERVICE), service.messages.pool
             methods = {identifier(method.name): method.name for method in layout.rpcs(service.contract)}
@@ -80,7 +80,7 @@ class _V2Handler(grpc.GenericRpcHandler):
 
     def service(self, handler_call_details: Any) -> Any:
         name, _, rpc = handler_call_details.method[1:].partition("/")
-        return self._handlers.get(rpc) if name == V2_SERVICE else None
+        return self._handlers.get(rpc) if name == _V2_SERVICE else None
 
     @functools.cached_property
     def _handlers(self) -> Mapping[str, Any]:

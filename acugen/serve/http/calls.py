@@ -6,9 +6,10 @@ from collections.abc import Generator, Iterable, Iterator
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from acugen.runtime.invoker import Call
+from acugen.serve.http.body import read_body
 from acugen.serve.http.negotiation import Negotiator, sniff
 from acugen.serve.http.problems import error_response, stream_ending
-from acugen.serve.http.wsgi import HttpCall, answer_probe, is_v2, read_body
+from acugen.serve.http.wsgi import HttpCall, answer_probe, is_v2
 from acugen.serve.service import ModelService
 from acugen.wire import media
 from acugen.wire.errors import CLIENT_LEFT, Error, UnsupportedMedia

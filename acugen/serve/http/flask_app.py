@@ -8,8 +8,9 @@ from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 
 from acugen.schema.listing import list_methods
 from acugen.serve import artifacts
+from acugen.serve.http.body import has_body
 from acugen.serve.http.problems import error_response, problem_response
-from acugen.serve.http.wsgi import has_body
+from acugen.serve.metrics import EXPOSITION_TYPE
 from acugen.serve.playground.examples import json_examples, with_examples
 from acugen.serve.playground.routes import add_playground
 from acugen.serve.service import ModelService
@@ -41,7 +42,7 @@ def create_app(service: ModelService) -> Flask:
 
     @app.get("/metrics")
     def metrics() -> Response:
-        return Response(service.metrics.exposition(), content_type="text/plain; version=0.0.4; charset=utf-8")
+        return Response(service.metrics.exposition(), content_type=EXPOSITION_TYPE)
 
     @app.get("/model/artifacts/protobuf")
     def proto() -> Response:

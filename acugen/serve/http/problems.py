@@ -15,7 +15,9 @@ def problem(status: int, detail: str) -> dict[str, object]:
 
 
 def problem_response(status: int, detail: str) -> Response:
-    headers = [("Content-Type", media.PROBLEM)] + [("WWW-Authenticate", "Bearer")] * (status == 401)
+    headers = [("Content-Type", media.PROBLEM)]
+    if status == HTTPStatus.UNAUTHORIZED:
+        headers.append(("WWW-Authenticate", "Bearer"))
     return f"{status} {HTTPStatus(status).phrase}", headers, json.dumps(problem(status, detail)).encode()
 
 

@@ -5,8 +5,9 @@ from http import HTTPStatus
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from acugen.inference.handover import advance
+from acugen.serve.http.body import read_body
 from acugen.serve.http.problems import Response, retry_header
-from acugen.serve.http.wsgi import ANSWER_LATER, LATER, METRICS_PATH, HttpCall, answer_probe, metrics_app, read_body
+from acugen.serve.http.wsgi import ANSWER_LATER, LATER, METRICS_PATH, HttpCall, answer_probe, metrics_app
 from acugen.serve.service import Service
 from acugen.triton import routes
 from acugen.triton.http import Headers, HttpInference, to_json
@@ -18,7 +19,9 @@ Answer = tuple[Headers, bytes]
 
 def _refusal(error: Error) -> Response:
     status = HTTPStatus(error.http_status)
-    headers = [("content-type", media.JSON), *retry_header(error)] + [("www-authenticate", "Bearer")] * (status == 401)
+    headers = [("content-type", media.JSON), *retry_header(error)]
+    if status == HTTPStatus.UNAUTHORIZED:
+        headers.append(("www-authenticate", "Bearer"))
     return f"{status.value} {status.phrase}", headers, to_json({"error": str(error)})
 
 

@@ -1,4 +1,4 @@
-"""What is answered straight from WSGI for every kind of service: bodies, probes, /metrics and CORS."""
+"""What is answered straight from WSGI for every kind of service: probes, /metrics and CORS."""
 
 import json
 from collections.abc import Iterable
@@ -8,21 +8,19 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from acugen.runtime.invoker import Call
 from acugen.serve.http.problems import Response, error_response
+from acugen.serve.metrics import EXPOSITION_TYPE
 from acugen.serve.service import Service
 from acugen.wire import media
-from acugen.wire.errors import BadInput, Error, NotFound, TooLarge, Unavailable
+from acugen.wire.errors import Error, NotFound, Unavailable
 
 # Where our HTTP server puts a function that sends a whole response from any thread.
 ANSWER_NOW = "acugen.answer_now"
 # And one that sends just a body, after `start_response`. An app that will use it returns LATER.
 ANSWER_LATER = "acugen.answer_later"
 LATER: Iterable[bytes] = iter(())
-_PROBES = {"/health/live": "live", "/health/ready": "ready"}
-_CHUNK = 2**20
 
 METRICS_PATH = "/metrics"
-_HEADERS = [("content-type", "text/plain; version=0.0.4; charset=utf-8")]
-
+_PROBES = {"/health/live": "live", "/health/ready": "ready"}
 _EXPOSED = "X-Request-Id, Server-Timing, Retry-After"
 
 
@@ -59,42 +57,13 @@ def answer_probe(environ: WSGIEnvironment, service: Service) -> Response | None:
     return "200 OK", [("content-type", media.JSON)], json.dumps({"status": probe}).encode()
 
 
-def has_body(environ: WSGIEnvironment) -> bool:
-    """One that is left unread spoils the connection, so the answer must then say `Connection: close`."""
-    return (environ.get("CONTENT_LENGTH") or "0") != "0" or "HTTP_TRANSFER_ENCODING" in environ
-
-
-def read_body(environ: WSGIEnvironment, most: int) -> bytes:
-    if not (declared := environ.get("CONTENT_LENGTH")):
-        return _read_chunks(environ, most)
-    if (size := int(declared)) > most:
-        raise _too_large(most)
-    body: bytes = environ["wsgi.input"].read()
-    if len(body) != size:  # a cut upload reads short, with no error
-        raise BadInput(f"the body ended after {len(body)} of its {size} bytes")
-    return body
-
-
-def _read_chunks(environ: WSGIEnvironment, most: int) -> bytes:
-    body = bytearray()
-    while chunk := environ["wsgi.input"].read(_CHUNK):
-        body += chunk
-        if len(body) > most:
-            raise _too_large(most)
-    return bytes(body)
-
-
-def _too_large(most: int) -> TooLarge:
-    return TooLarge(f"the request is over the limit of {most} bytes; raise the server's --max-body")
-
-
 def metrics_app(service: Service) -> WSGIApplication:
     def app(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         try:
             service.gate.identify(HttpCall("", "", environ).header)
             if environ["PATH_INFO"] != METRICS_PATH:
                 raise NotFound(f"this port has only {METRICS_PATH}")
-            status, headers, body = "200 OK", list(_HEADERS), service.exposition()
+            status, headers, body = "200 OK", [("content-type", EXPOSITION_TYPE)], service.exposition()
         except Error as error:
             status, headers, body = error_response(error)
         start_response(status, headers)

@@ -30,73 +30,15 @@ _CODE = (".py", ".acugen.lock")
 _DEEPEST = 4
 
 
-class WorkerHandle:
-    def __init__(self, assignment: Assignment, number: int, briefing: "RepositoryState | None" = None) -> None:
-        self.listing = ""  # of its methods, once it is ready
-        self.deadline = math.inf  # once it is told to stop
-        self.how_it_ended = ""  # once it has, with no report of why
-        self._report, clocks = StartupReport(), shared_floats(MAX_CONCURRENCY)
-        self._clocks = clocks.floats()
-        shared = (assignment.buckets, assignment.counters, assignment.statistics, self._report.memory, clocks)
-        self.process = subprocess.Popen(
-            child_command("acugen.serve.supervisor.worker"),
-            stdin=subprocess.PIPE,
-            pass_fds=[descriptor for each in (*shared, briefing) if each for descriptor in each.descriptors],
-        )
-        self._send(pickle.dumps((assignment, number, self._report, clocks, briefing)))
-        self._report.memory.release()
-        clocks.release()
-
-    @property
-    def is_alive(self) -> bool:
-        return self.process.poll() is None
-
-    def hear(self) -> Diagnostic | None:
-        """Takes its report, if there is one. Returns why it has ended, if it has."""
-        status = self.process.poll()  # asked first, so that last words are never missed
-        if not self.listing and (report := self._report.read()):
-            if isinstance(report, Diagnostic):
-                self.kill()
-                return report
-            self.listing = report
-        if status is None:
-            return None
-        self.kill()
-        if status >= 0:
-            self.how_it_ended = f"exited with status {status}"
-        else:
-            self.how_it_ended = f"ended by a signal ({signal.strsignal(-status)})"
-        remedy = "It may have run out of memory." if status == -9 else ""
-        return Diagnostic(f"worker {self.process.pid} {self.how_it_ended}", remedy)
-
-    def longest_call(self) -> float:
-        now = time.monotonic()
-        began: float = min(filter(None, self._clocks), default=now)
-        return now - began
-
-    def tell(self, order: Order) -> None:
-        self._send(order.value)
-
-    def kill(self) -> None:
-        with contextlib.suppress(OSError), self.process:  # leaving closes the pipe, and waits
-            self.process.kill()
-
-    def _send(self, message: bytes) -> None:
-        assert self.process.stdin
-        with contextlib.suppress(OSError, ValueError):  # it has ended, which `hear` will tell
-            self.process.stdin.write(message)
-            self.process.stdin.flush()
-
-
 class Supervisor:
-    def __init__(self, assignment: Assignment, keeper: "RepositoryController | None" = None) -> None:
+    def __init__(self, assignment: Assignment, controller: "RepositoryController | None" = None) -> None:
         self.assignment = assignment
-        self.keeper = keeper
+        self.controller = controller
         self.settings = assignment.settings
         self.watcher = FileWatcher(assignment.model) if self.settings.reload else None
-        self.workers: dict[int, WorkerHandle] = {}
-        self.outdated: list[WorkerHandle] = []  # they serve until the edited model is ready
-        self.leaving: list[WorkerHandle] = []
+        self.workers: dict[int, _WorkerHandle] = {}
+        self.outdated: list[_WorkerHandle] = []  # they serve until the edited model is ready
+        self.leaving: list[_WorkerHandle] = []
         self.has_been_ready = False
         self.next_start = 0.0
         self.signals = 0
@@ -114,13 +56,13 @@ class Supervisor:
                     self._reload()
             self._drain()
         finally:
-            for worker in self._everyone():
+            for worker in self._all_workers():
                 worker.kill()
 
     def _count_signal(self, *_: object) -> None:
         self.signals += 1
 
-    def _everyone(self) -> list[WorkerHandle]:
+    def _all_workers(self) -> list["_WorkerHandle"]:
         return [*self.workers.values(), *self.outdated, *self.leaving]
 
     def _start_workers(self) -> None:
@@ -129,14 +71,14 @@ class Supervisor:
                 if number not in self.workers:
                     self.workers[number] = self._start_worker(number)
 
-    def _start_worker(self, number: int) -> WorkerHandle:
-        if not self.keeper:
-            return WorkerHandle(self.assignment, number)
-        with self.keeper.briefing(is_first_start=not self.has_been_ready) as briefing:
-            return WorkerHandle(self.assignment, number, briefing)
+    def _start_worker(self, number: int) -> "_WorkerHandle":
+        if not self.controller:
+            return _WorkerHandle(self.assignment, number)
+        with self.controller.state_for_worker(is_first_start=not self.has_been_ready) as repository:
+            return _WorkerHandle(self.assignment, number, repository)
 
     def _wait(self) -> None:
-        """Lets a moment pass, then ends the leavers whose time is up."""
+        """Lets a moment pass, then ends the leaving workers whose time is up."""
         is_settled = not self.leaving and all(worker.listing for worker in self.workers.values())
         time.sleep(_TICK if is_settled else _TICK / 10)
         for worker in list(self.leaving):
@@ -147,7 +89,7 @@ class Supervisor:
 
     def _check_workers(self) -> None:
         for number, worker in list(self.workers.items()):
-            if (ending := worker.hear()) and not self.signals:
+            if (ending := worker.check()) and not self.signals:
                 self._replace(number, ending)
                 return
             if worker.longest_call() > self.settings.timeout:
@@ -200,7 +142,7 @@ class Supervisor:
         """A load balancer needs time to notice that we are not ready. A second signal cuts all this short."""
         log.info("Stopping.")
         for number, worker in list(self.workers.items()):
-            if worker.hear() or not worker.listing:
+            if worker.check() or not worker.listing:
                 self._dismiss(self.workers.pop(number), Order.DRAIN)
             else:
                 worker.tell(Order.FAIL_READINESS)
@@ -220,7 +162,7 @@ class Supervisor:
         while self.outdated:
             self._dismiss(self.outdated.pop(), Order.DRAIN)
 
-    def _dismiss(self, worker: WorkerHandle, order: Order) -> None:
+    def _dismiss(self, worker: "_WorkerHandle", order: Order) -> None:
         worker.tell(order)
         if not worker.listing:  # it reads no order while it loads
             worker.process.terminate()
@@ -228,7 +170,69 @@ class Supervisor:
         self.leaving.append(worker)
 
 
+class _WorkerHandle:
+    """A worker, as the supervisor sees it. Making one starts it."""
+
+    def __init__(self, assignment: Assignment, number: int, repository: "RepositoryState | None" = None) -> None:
+        self.listing = ""  # of its methods, once it is ready
+        self.deadline = math.inf  # once it is told to stop
+        self.how_it_ended = ""  # once it has, with no report of why
+        self._report, clocks = StartupReport(), shared_floats(MAX_CONCURRENCY)
+        self._clocks = clocks.floats()
+        shared = (assignment.buckets, assignment.counters, assignment.statistics, self._report.memory, clocks)
+        self.process = subprocess.Popen(
+            child_command("acugen.serve.supervisor.worker"),
+            stdin=subprocess.PIPE,
+            pass_fds=[descriptor for each in (*shared, repository) if each for descriptor in each.descriptors],
+        )
+        self._send(pickle.dumps((assignment, number, self._report, clocks, repository)))
+        self._report.memory.release()
+        clocks.release()
+
+    @property
+    def is_alive(self) -> bool:
+        return self.process.poll() is None
+
+    def check(self) -> Diagnostic | None:
+        """Takes its report, if there is one. Returns why it has ended, if it has."""
+        status = self.process.poll()  # asked first, so that last words are never missed
+        if not self.listing and (report := self._report.read()):
+            if isinstance(report, Diagnostic):
+                self.kill()
+                return report
+            self.listing = report
+        if status is None:
+            return None
+        self.kill()
+        if status >= 0:
+            self.how_it_ended = f"exited with status {status}"
+        else:
+            self.how_it_ended = f"ended by a signal ({signal.strsignal(-status)})"
+        remedy = "It may have run out of memory." if status == -9 else ""
+        return Diagnostic(f"worker {self.process.pid} {self.how_it_ended}", remedy)
+
+    def longest_call(self) -> float:
+        now = time.monotonic()
+        began: float = min(filter(None, self._clocks), default=now)
+        return now - began
+
+    def tell(self, order: Order) -> None:
+        self._send(order.value)
+
+    def kill(self) -> None:
+        with contextlib.suppress(OSError), self.process:  # leaving closes the pipe, and waits
+            self.process.kill()
+
+    def _send(self, message: bytes) -> None:
+        assert self.process.stdin
+        with contextlib.suppress(OSError, ValueError):  # it has ended, which `check` will tell
+            self.process.stdin.write(message)
+            self.process.stdin.flush()
+
+
 class FileWatcher:
+    """Notices edits beside the model, for --reload."""
+
     def __init__(self, model: Path) -> None:
         self.model = model
         self.seen = self._look()

@@ -26,11 +26,11 @@ if TYPE_CHECKING:
 
 def main() -> NoReturn:
     supervisor = _take_standard_input()
-    assignment, number, report, clocks, briefing = pickle.load(supervisor)
+    assignment, number, report, clocks, repository = pickle.load(supervisor)
     orders = _follow_orders(supervisor)
     logs.configure(assignment.settings.log_format)
     try:
-        service, app = _start(assignment, number, clocks, briefing)
+        service, app = _start(assignment, number, clocks, repository)
     except Diagnostic as error:
         if assignment.settings.debug and error.__cause__:
             logs.log.error("the model cannot start", exc_info=error.__cause__)
@@ -46,15 +46,15 @@ def main() -> NoReturn:
 
 
 def _start(
-    assignment: Assignment, number: int, clocks: SharedMemory, briefing: "RepositoryState | None"
+    assignment: Assignment, number: int, clocks: SharedMemory, repository: "RepositoryState | None"
 ) -> tuple[Service, WSGIApplication]:
-    if not briefing:
+    if not repository:
         service = ModelService(assignment, number, clocks)
         return service, MethodCalls(service)
     from acugen.serve.http.v2 import RepositoryCalls
     from acugen.serve.triton.service import RepositoryService
 
-    models = RepositoryService(assignment, number, clocks, briefing)
+    models = RepositoryService(assignment, number, clocks, repository)
     return models, RepositoryCalls(models)
 
 
@@ -88,10 +88,10 @@ def _drain_later(orders: queue.SimpleQueue[Order], delay: float) -> None:
 
 
 def _take_standard_input() -> BinaryIO:
-    """It is the supervisor's line to us, so the model gets an empty one."""
-    line = os.fdopen(os.dup(0), "rb")
+    """The supervisor sends its orders there, so the model gets an empty one."""
+    pipe = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    return line
+    return pipe
 
 
 def _follow_orders(supervisor: BinaryIO) -> queue.SimpleQueue[Order]:

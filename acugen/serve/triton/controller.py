@@ -24,36 +24,8 @@ from acugen.triton.statistics import SLOTS, Statistics
 from acugen.wire.codecs.base import brief
 
 _OVERFLOW = SLOTS - 1
-
 PREPARE, COMMIT = "prepare", "commit"
 Step = Callable[[LoadPlan], Mapping[str, str]]  # returns why each version that failed did
-
-
-class Slots:
-    def __init__(self, statistics: Any) -> None:
-        self._statistics = statistics
-        self._models: dict[str, int] = {}
-        self._versions: dict[tuple[str, int], int] = {}
-        # The longest free is taken first, since a call to a version that has gone may still be counted.
-        self._free = collections.deque(range(_OVERFLOW))
-
-    def assign(self, plan: LoadPlan) -> LoadPlan:
-        versions = (dataclasses.replace(each, slot=self._slot((plan.name, each.number))) for each in plan.versions)
-        slot = self._models.setdefault(plan.name, len(self._models))
-        return dataclasses.replace(plan, versions=tuple(versions), slot=slot)
-
-    def keep_only(self, plan: LoadPlan) -> None:
-        """Frees the slots of the model's other versions."""
-        kept = {each.number for each in plan.versions}
-        for name, number in list(self._versions):
-            if name == plan.name and number not in kept and (slot := self._versions.pop((name, number))) != _OVERFLOW:
-                self._free.append(slot)
-
-    def _slot(self, key: tuple[str, int]) -> int:
-        if key not in self._versions:
-            self._versions[key] = self._free.popleft() if self._free else _OVERFLOW
-            Statistics(self._statistics, self._versions[key]).clear()
-        return self._versions[key]
 
 
 @dataclass(frozen=True)
@@ -63,31 +35,7 @@ class RepositoryState:
     repositories: tuple[Path, ...]
     plans: tuple[LoadPlan, ...]
     exit_on_error: bool
-    descriptors: tuple[int, ...] = ()  # for the keeper's orders and our requests; none if nothing ever changes
-
-
-class ControlChannel:
-    def __init__(self, descriptors: tuple[int, ...]) -> None:
-        for descriptor in descriptors:
-            os.set_inheritable(descriptor, False)
-        self._orders: Connection = Connection(descriptors[0])
-        self._requests: Connection = Connection(descriptors[1])
-        self._lock = threading.Lock()
-
-    def obey(self, steps: Mapping[str, Step]) -> None:
-        def listen() -> None:
-            with contextlib.suppress(EOFError, OSError):  # the supervisor has gone, and this process is about to
-                while True:
-                    step, plan = self._orders.recv()
-                    self._orders.send(steps[step](plan))
-
-        threading.Thread(target=listen, name="acugen-models", daemon=True).start()
-
-    def ask(self, change: LoadRequest) -> str:
-        with self._lock:
-            self._requests.send(change)
-            problem: str = self._requests.recv()
-            return problem
+    descriptors: tuple[int, ...] = ()  # for the controller's orders and its requests; none if nothing ever changes
 
 
 class RepositoryController:
@@ -95,7 +43,7 @@ class RepositoryController:
         assert assignment.statistics
         self._repositories = tuple(repositories)
         self._settings = assignment.settings
-        self._slots = Slots(assignment.statistics.floats())
+        self._slots = _Slots(assignment.statistics.floats())
         self._workers: list[Connection] = []
         self._changing = threading.Lock()  # held through a whole change, which may take minutes
         self._lock = threading.Lock()  # held only for a moment, so that a worker can always be started
@@ -107,7 +55,7 @@ class RepositoryController:
             threading.Thread(target=self._poll, name="acugen-poll", daemon=True).start()
 
     @contextlib.contextmanager
-    def briefing(self, is_first_start: bool) -> Iterator[RepositoryState]:
+    def state_for_worker(self, is_first_start: bool) -> Iterator[RepositoryState]:
         """For a worker that is started within the block."""
         exit_on_error = is_first_start and self._settings.exit_on_error
         if self._settings.model_control_mode == "none":
@@ -205,3 +153,58 @@ class RepositoryController:
     def _forget(self, worker: Connection) -> None:
         with self._lock, worker:
             self._workers.remove(worker)
+
+
+class ControlChannel:
+    """A worker's end of its pipes to the controller."""
+
+    def __init__(self, descriptors: tuple[int, ...]) -> None:
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        self._orders: Connection = Connection(descriptors[0])
+        self._requests: Connection = Connection(descriptors[1])
+        self._lock = threading.Lock()
+
+    def obey(self, steps: Mapping[str, Step]) -> None:
+        def listen() -> None:
+            with contextlib.suppress(EOFError, OSError):  # the supervisor has gone, and this process is about to
+                while True:
+                    step, plan = self._orders.recv()
+                    self._orders.send(steps[step](plan))
+
+        threading.Thread(target=listen, name="acugen-models", daemon=True).start()
+
+    def ask(self, change: LoadRequest) -> str:
+        with self._lock:
+            self._requests.send(change)
+            problem: str = self._requests.recv()
+            return problem
+
+
+class _Slots:
+    """Gives each model and version its place in the counters that the workers share."""
+
+    def __init__(self, statistics: Any) -> None:
+        self._statistics = statistics
+        self._models: dict[str, int] = {}
+        self._versions: dict[tuple[str, int], int] = {}
+        # The longest free is taken first, since a call to a version that has gone may still be counted.
+        self._free = collections.deque(range(_OVERFLOW))
+
+    def assign(self, plan: LoadPlan) -> LoadPlan:
+        versions = (dataclasses.replace(each, slot=self._slot((plan.name, each.number))) for each in plan.versions)
+        slot = self._models.setdefault(plan.name, len(self._models))
+        return dataclasses.replace(plan, versions=tuple(versions), slot=slot)
+
+    def keep_only(self, plan: LoadPlan) -> None:
+        """Frees the slots of the model's other versions."""
+        kept = {each.number for each in plan.versions}
+        for name, number in list(self._versions):
+            if name == plan.name and number not in kept and (slot := self._versions.pop((name, number))) != _OVERFLOW:
+                self._free.append(slot)
+
+    def _slot(self, key: tuple[str, int]) -> int:
+        if key not in self._versions:
+            self._versions[key] = self._free.popleft() if self._free else _OVERFLOW
+            Statistics(self._statistics, self._versions[key]).clear()
+        return self._versions[key]

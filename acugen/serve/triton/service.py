@@ -21,22 +21,22 @@ _DURATIONS = {"request": "success", "queue": "queue"} | {
 class RepositoryService(Service):
     """Making one loads the models."""
 
-    def __init__(self, assignment: Assignment, worker: int, clocks: SharedMemory, briefing: RepositoryState) -> None:
+    def __init__(self, assignment: Assignment, worker: int, clocks: SharedMemory, state: RepositoryState) -> None:
         super().__init__(assignment, worker)
         host.expect_loads()
         self._start_tracing(assignment.model.name)
         self._admit_calls([], clocks)
-        self._catalog = Catalog(lambda version: load(version, self._tally(version.slot)))
-        for plan in briefing.plans:
+        self._catalog = Catalog(lambda version: load(version, self._statistics(version.slot)))
+        for plan in state.plans:
             self._commit(plan)
-        if briefing.exit_on_error and (faults := self._faults()):
+        if state.exit_on_error and (faults := self._faults()):
             raise ModelError("\n".join(faults), "Leave out --exit-on-error to serve the other models.")
         host.settle()
-        line = ControlChannel(briefing.descriptors) if briefing.descriptors else None
-        if line:
-            line.obey({PREPARE: self._catalog.prepare, COMMIT: self._commit})
-        control = line.ask if line and self.settings.model_control_mode == "explicit" else None
-        self._v2 = InferenceProtocol(lambda: self._catalog.entries, self.is_ready, briefing.repositories, control)
+        channel = ControlChannel(state.descriptors) if state.descriptors else None
+        if channel:
+            channel.obey({PREPARE: self._catalog.prepare, COMMIT: self._commit})
+        control = channel.ask if channel and self.settings.model_control_mode == "explicit" else None
+        self._v2 = InferenceProtocol(lambda: self._catalog.entries, self.is_ready, state.repositories, control)
 
     @property
     def v2(self) -> InferenceProtocol:
