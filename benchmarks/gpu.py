@@ -6,24 +6,20 @@ Without `--onnx` it exports torchvision's network, with random weights. The targ
 """
 
 import argparse
-import contextlib
 import multiprocessing
-import os
-import socket
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import httpx
 import numpy as np
 
 import acugen
+from acugen.bench.local_server import LocalServer
 from acugen.inference import host
 from acugen.inference.device import process
 from acugen.inference.placement import Placement, parse_device, usable_cores
@@ -84,30 +80,6 @@ def in_process(path: Path, options: argparse.Namespace, engines: Path) -> tuple[
     return where, latency, rate([call] * options.callers, options.seconds), call()
 
 
-@contextlib.contextmanager
-def served(model: Path, device: str, engines: Path) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "acugen", "serve", str(model), "--port", str(port), "--grpc-port", "0"]
-    settings = {"ACUGEN_DEVICE": device, "ACUGEN_WORKERS": "1", "ACUGEN_ENGINE_CACHE": str(engines)}
-    with subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.DEVNULL) as server:
-        try:
-            while not is_ready(url := f"http://127.0.0.1:{port}"):
-                if server.poll() is not None:
-                    sys.exit("the server did not start")
-                time.sleep(0.2)
-            yield url
-        finally:
-            server.terminate()
-
-
-def is_ready(url: str) -> bool:
-    try:
-        return httpx.get(f"{url}/health/ready", trust_env=False).is_success
-    except httpx.TransportError:
-        return False
-
-
 def caller(url: str) -> Callable[[], Any]:
     service = acugen.connect(url)
     return lambda: service.classify(pixels=PIXELS)
@@ -144,8 +116,8 @@ def main() -> None:
         with processes(1) as pool:  # which frees the GPU when it ends
             where, *local, expected = pool.submit(in_process, path, options, engines).result()
         model.write_text(MODEL.format(path=str(path), batch=options.batch))
-        with served(model, options.device, engines) as url:
-            *remote, answer = through_server(url, options)
+        with LocalServer(model, {"device": options.device, "workers": 1, "engine_cache": engines}) as server:
+            *remote, answer = through_server(server.http, options)
     if not (np.isfinite(expected).all() and np.allclose(answer, expected, atol=0.02 * np.abs(expected).max())):
         sys.exit("the answers overflow, or differ between the two")
     print(f"{where}\n\n| | One caller, median ms | {options.callers} callers, inferences/s |\n|---|---|---|")

@@ -4,12 +4,8 @@ import argparse
 import contextlib
 import io
 import os
-import re
 import shutil
 import statistics
-import subprocess
-import sys
-import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,7 +14,10 @@ import httpx
 from PIL import Image
 
 import acugen
+from acugen.hub.store import DATABASE_FILE, Database, Tokens
 from benchmarks.harness import machine, publishing
+from benchmarks.harness.calls import HOST, Call
+from benchmarks.harness.servers import ACUGEN, Launch, Ports, acugen_serving, running
 
 PAGE = machine.CHECKOUT / "docs" / "hub.md"
 _METHOD = "/model/methods/upscale"
@@ -45,8 +44,7 @@ def measure(scratch: Path, rounds: int) -> dict[str, list[float]]:
     picture = io.BytesIO()
     Image.new("RGB", (16, 16)).save(picture, "PNG")  # small, so that the start is what is timed
     seconds: dict[str, list[float]] = {name: [] for name in ("serve", "zero", "direct", "proxied")}
-    hub_command = ["hub", scratch / "hub", "--port", "0", "--idle", "0.5"]
-    with _running(hub_command, r"(?s)TOKEN=(\w+).*is at (\S+)") as (token, hub), httpx.Client(timeout=600) as http:
+    with _hub(scratch) as (hub, token), httpx.Client(timeout=600) as http:
         http.headers["x-api-key"] = token
         model_id = acugen.Hub(hub, token).push(model)
 
@@ -58,10 +56,10 @@ def measure(scratch: Path, rounds: int) -> dict[str, list[float]]:
         for number in range(rounds + 1):
             machine.progress(f"round {number} of {rounds}" if number else "filling the caches")
             began = time.perf_counter()
-            with _running(["serve", model, "--port", "0", "--grpc-port", "0"], r"Ready at (\S+)") as (server,):
-                call(server)
+            with acugen_serving(model) as (_, ready):
+                call(ready.http)
                 seconds["serve"].append(time.perf_counter() - began)
-                seconds["direct"].append(statistics.median(call(server) for _ in range(_WARM_CALLS)))
+                seconds["direct"].append(statistics.median(call(ready.http) for _ in range(_WARM_CALLS)))
             base = f"{hub}/models/{model_id}"
             seconds["zero"].append(call(base))
             seconds["proxied"].append(statistics.median(call(base) for _ in range(_WARM_CALLS)))
@@ -91,24 +89,16 @@ def report(seconds: dict[str, list[float]], rounds: int) -> str:
 
 
 @contextlib.contextmanager
-def _running(arguments: list[str | Path], ready: str) -> Iterator[tuple[str, ...]]:
-    """Yields the groups of `ready`, as soon as the log has it."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("ACUGEN_")}
-    command = [sys.executable, "-m", "acugen", *arguments]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
-        assert run.stdout
-        reader, log = threading.Thread(target=run.stdout.read), ""
-        try:
-            while not (found := re.search(ready, log)):
-                if not (line := run.stdout.readline()):
-                    raise machine.BenchmarkError(f"acugen {arguments[0]} did not start:\n{log}")
-                log += line
-            reader.start()
-            yield found.groups()
-        finally:
-            run.terminate()
-            if reader.is_alive():
-                reader.join()
+def _hub(scratch: Path) -> Iterator[tuple[str, str]]:
+    """Yields its URL and a token."""
+    folder, ports = scratch / "hub", Ports.free()
+    folder.mkdir()
+    with contextlib.closing(Database(folder / DATABASE_FILE)) as database:
+        token = Tokens(database).add("benchmark", may_push=True)
+    launch = Launch(scratch, ports, [*ACUGEN, "hub", folder, f"--port={ports.http}", "--idle=0.5"])
+    probe = Call("/health/ready", b"", bytes, verb="GET")
+    with running(launch, probe, os.sched_getaffinity(0)):
+        yield f"http://{HOST}:{ports.http}", token
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from benchmarks.conformance.cases import CASES, DIFFERENCES
 from benchmarks.conformance.models import write_repository
 from benchmarks.harness import machine, publishing
 from benchmarks.harness.calls import Call
-from benchmarks.harness.servers import Launch, Ports, Server
+from benchmarks.harness.servers import Launch, Ports, running
 from benchmarks.peers.contenders.base import Command
 from benchmarks.peers.contenders.triton import Triton
 
@@ -35,7 +35,8 @@ def main() -> int:
         differs = their.essence != our.essence
         surprises += (is_surprise := differs != (case.title in reasons))
         if is_surprise or verbose:
-            print(f"{'UNEXPECTED: ' * is_surprise}{case.title}\n  Triton: {their}\n  acugen: {our}")
+            title = f"UNEXPECTED: {case.title}" if is_surprise else case.title
+            print(f"{title}\n  Triton: {their}\n  acugen: {our}")
         elif differs:
             meant.append([case.title, their.status, our.status, reasons[case.title]])
     print(publishing.table(["Request", "Triton", "acugen", "Difference"], meant))
@@ -48,8 +49,7 @@ def _answers(folder: Path, program: Command, variables: Mapping[str, str], for_t
     write_repository(folder / "models", for_triton)
     ports = Ports.free()
     launch = Launch(folder, ports, [*program, *Triton.options(ports), *_OPTIONS], variables)
-    with Server(launch, os.sched_getaffinity(0)) as server:
-        server.await_answer(Call("/v2/repository/index", b"{}", bytes))
+    with running(launch, Call("/v2/repository/index", b"{}", bytes), os.sched_getaffinity(0)):
         return [ask(case, ports) for case in CASES]
 
 

@@ -3,8 +3,6 @@
 import contextlib
 import re
 import shutil
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,7 +10,9 @@ from pathlib import Path
 
 import onnx
 
+from acugen.serve.process import ServerProcess
 from benchmarks.harness.machine import BenchmarkError
+from benchmarks.harness.servers import acugen_serving
 
 WORKERS = 2
 DRAIN_DELAY = 1.0
@@ -22,18 +22,13 @@ _GRAPH = """
 <ir_version: 8, opset_import: ["" : 17]>
 twice (int64[batch, 1] x) => (int64[batch, 1] y) { y = Add(x, x) }
 """
-_READY = re.compile(r"Ready at (\S+) and (\S+)\n")
 
 
 @dataclass(frozen=True)
 class Server:
-    process: subprocess.Popen[bytes]
+    process: ServerProcess
+    urls: list[str]  # for HTTP and gRPC
     folder: Path
-
-    def urls(self) -> list[str]:
-        """For HTTP and gRPC, once it is ready."""
-        ready = _READY.search(self._read("log"))
-        return list(ready.groups()) if ready else []
 
     def workers(self) -> list[int]:
         """The process id of each that has loaded the model."""
@@ -46,15 +41,13 @@ class Server:
     def wait_until(self, condition: Callable[[], object], what: str) -> None:
         deadline = time.monotonic() + PATIENCE
         while not condition():
-            if time.monotonic() > deadline or (self.process.poll() is not None and not condition()):
-                raise BenchmarkError(f"waited in vain for {what}; the server said:\n{self._read('log')}")
+            if time.monotonic() > deadline or (self.process.has_ended and not condition()):
+                raise BenchmarkError(f"waited in vain for {what}; the server said:\n{self.process.output()}")
             time.sleep(0.05)
 
     def _journal(self) -> list[tuple[str, int]]:
-        return [(event, int(worker)) for event, worker in re.findall(r"(\w+) (\d+)\n", self._read("journal"))]
-
-    def _read(self, name: str) -> str:
-        return (self.folder / name).read_text()
+        journal = (self.folder / "journal").read_text()
+        return [(event, int(worker)) for event, worker in re.findall(r"(\w+) (\d+)\n", journal)]
 
 
 @contextlib.contextmanager
@@ -62,12 +55,6 @@ def serving(folder: Path) -> Iterator[Server]:
     folder.mkdir()
     model = shutil.copy(Path(__file__).with_name("model.py"), folder)
     onnx.save(onnx.parser.parse_model(_GRAPH), folder / "double.onnx")
-    options = ["--port=0", "--grpc-port=0", "--device=cpu", f"--workers={WORKERS}", f"--drain-delay={DRAIN_DELAY}"]
-    command = [sys.executable, "-m", "acugen", "serve", str(model), "--host=127.0.0.1", *options]
-    with (folder / "log").open("wb") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
-        try:
-            server = Server(process, folder)
-            server.wait_until(server.urls, "the server to start")
-            yield server
-        finally:
-            process.kill()
+    with acugen_serving(model, "--device=cpu", f"--workers={WORKERS}", f"--drain-delay={DRAIN_DELAY}") as started:
+        process, ready = started
+        yield Server(process, [ready.http, ready.grpc], folder)

@@ -39,7 +39,7 @@ class Finding:
 
 
 def run_trial(folder: Path, kills: int) -> list[Finding]:
-    with serving(folder) as server, calling(server.urls()) as calls:
+    with serving(folder) as server, calling(server.urls) as calls:
         killed: list[int] = []
         _wait_for_answers(server, calls)
         for _ in range(kills):
@@ -48,9 +48,9 @@ def run_trial(folder: Path, kills: int) -> list[Finding]:
             _wait_for_answers(server, calls)
         signalled = time.monotonic()
         server.process.terminate()
-        server.wait_until(lambda: server.process.poll() is not None, "the drain to end")
-        if server.process.returncode:
-            raise BenchmarkError(f"the drained server exited with status {server.process.returncode}")
+        server.wait_until(lambda: server.process.has_ended, "the drain to end")
+        if server.process.status:
+            raise BenchmarkError(f"the drained server exited with status {server.process.status}")
     begun_by: dict[int, list[int]] = {}
     for ticket, worker in server.begun():
         begun_by.setdefault(ticket, []).append(worker)

@@ -25,6 +25,7 @@ class Call:
     read: Callable[[bytes], Any]  # from the answer's body to the value in it
     headers: Mapping[str, str] = field(default_factory=dict)
     over_grpc: bool = False
+    verb: str = "POST"  # the load generators only post
 
     def send(self, port: int) -> bytes:
         try:
@@ -34,7 +35,7 @@ class Call:
 
     def _send_http(self, port: int) -> bytes:
         with contextlib.closing(http.client.HTTPConnection(HOST, port, timeout=TIMEOUT_SECONDS)) as connection:
-            connection.request("POST", self.path, self.body, self.headers)
+            connection.request(self.verb, self.path, self.body, self.headers)
             response = connection.getresponse()
             body = response.read()
         if response.status != http.client.OK:

@@ -15,7 +15,7 @@ _GRPC_HEADERS = ("--header=content-type: application/grpc", "--header=te: traile
 
 
 @dataclass(frozen=True)
-class Tally:
+class LoadResult:
     answered: int
     failed: int
     seconds: float
@@ -25,20 +25,20 @@ class Tally:
         return self.answered / self.seconds
 
 
-def apply_load(call: Call, port: int, connections: int, seconds: int) -> Tally:
+def apply_load(call: Call, port: int, connections: int, seconds: int) -> LoadResult:
     return (_h2load if call.over_grpc else _wrk)(call, port, connections, seconds)
 
 
-def _wrk(call: Call, port: int, connections: int, seconds: int) -> Tally:
+def _wrk(call: Call, port: int, connections: int, seconds: int) -> LoadResult:
     options = ["--threads=1", f"--connections={connections}", f"--duration={seconds}", f"--timeout={TIMEOUT_SECONDS}"]
     headers = [f"--header={name}: {value}" for name, value in call.headers.items()]
     url = f"http://{HOST}:{port}{call.path}"
     report = _run(["wrk", *options, *headers, f"--script={_SCRIPT}", url, "--"], call.body, seconds)
     answered, failed, elapsed = report.splitlines()[-1].split()
-    return Tally(int(answered), int(failed), float(elapsed))
+    return LoadResult(int(answered), int(failed), float(elapsed))
 
 
-def _h2load(call: Call, port: int, connections: int, seconds: int) -> Tally:
+def _h2load(call: Call, port: int, connections: int, seconds: int) -> LoadResult:
     answer_size = len(_frame(call.send(port)))
     options = [f"--clients={connections}", f"--duration={seconds}", *_GRPC_HEADERS]
     report = _run(["h2load", *options, f"http://{HOST}:{port}{call.path}", "--data"], _frame(call.body), seconds)
@@ -46,7 +46,7 @@ def _h2load(call: Call, port: int, connections: int, seconds: int) -> Tally:
     # A failed gRPC call is still HTTP 200, and h2load reads no grpc-status. But only a success carries a message.
     messages = _number(r"\((\d+)\) data", report) // answer_size
     answered = min(_number(r"(\d+) succeeded", report), messages)
-    return Tally(answered, finished - answered, seconds)
+    return LoadResult(answered, finished - answered, seconds)
 
 
 def _frame(message: bytes) -> bytes:

@@ -5,6 +5,7 @@ import ipaddress
 import os
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,9 +14,12 @@ from typing import Self, TypeVar
 
 import psutil
 
+from acugen.serve.events import ServerReady
+from acugen.serve.process import ServerProcess
 from benchmarks.harness.calls import HOST, Call, CallFailed
 from benchmarks.harness.machine import BenchmarkError
 
+ACUGEN = (sys.executable, "-m", "acugen")
 _START_SECONDS = 60
 _STOP_SECONDS, _TIDY_SECONDS = 5, 0.5
 _POLL_SECONDS = 0.005
@@ -46,19 +50,23 @@ class Launch:
     command: Sequence[str | Path]
     variables: Mapping[str, str] = field(default_factory=dict)
 
+    @classmethod
+    def of_acugen(cls, folder: Path, model: str | Path) -> Self:
+        """On its default settings."""
+        ports = Ports.free()
+        return cls(folder, ports, [*ACUGEN, "serve", model, f"--port={ports.http}", f"--grpc-port={ports.grpc}"])
+
 
 class Server:
     def __init__(self, launch: Launch, cores: Collection[int]) -> None:
         self.ports = launch.ports
         self._log = launch.folder / "server.log"
-        # The caller's shell must not move acugen off its defaults.
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("ACUGEN_")}
         self._started = time.perf_counter()
         with self._log.open("wb") as log:
             self._root = psutil.Popen(
                 ["taskset", "--cpu-list", ",".join(map(str, cores)), *launch.command],
                 cwd=launch.folder,
-                env={**inherited, **_NO_TELEMETRY, **launch.variables},
+                env={**_plain_environment(), **launch.variables},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -145,6 +153,32 @@ class Server:
             with contextlib.suppress(psutil.NoSuchProcess):
                 results.append(act(process))
         return results
+
+
+@contextlib.contextmanager
+def running(launch: Launch, first_call: Call, cores: Collection[int]) -> Iterator[Server]:
+    """A server that has answered, and is idle again."""
+    with Server(launch, cores) as server:
+        server.await_answer(first_call)
+        server.settle()
+        yield server
+
+
+@contextlib.contextmanager
+def acugen_serving(model: str | Path, *options: str) -> Iterator[tuple[ServerProcess, ServerReady]]:
+    """Where no peer is compared. It is followed as a hub follows it: no call is made, and no core is chosen."""
+    server = ServerProcess([*ACUGEN, "serve", model, "--port=0", "--grpc-port=0", *options], _plain_environment())
+    try:
+        if not (ready := server.wait_for(ServerReady, _START_SECONDS)):
+            raise BenchmarkError(f"acugen serve did not start:\n{server.output()}")
+        yield server, ready
+    finally:
+        server.stop()
+
+
+def _plain_environment() -> dict[str, str]:
+    """The caller's shell must not move acugen off its defaults."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("ACUGEN_")} | _NO_TELEMETRY
 
 
 def _check_loopback(process: psutil.Process) -> None:

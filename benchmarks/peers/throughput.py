@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.harness.load import Tally, apply_load
+from benchmarks.harness.load import LoadResult, apply_load
 from benchmarks.harness.machine import Cores, progress
 from benchmarks.harness.publishing import figure
 from benchmarks.harness.servers import Server
@@ -24,13 +24,13 @@ class Candidate:
     batch: int
     server: Server
 
-    def take_turn(self, load: Load, seconds: int) -> Tally:
+    def take_turn(self, load: Load, seconds: int) -> LoadResult:
         contender, work = self.entry.contender, self.entry.work
         call = contender.grpc_call(work) if load.over_grpc else contender.http_call(work)
         with self.server.resumed():
-            tally = apply_load(call, self.server.ports.of(call), load.connections, seconds)
+            turn = apply_load(call, self.server.ports.of(call), load.connections, seconds)
             self.entry.verify(self.server, call)
-        return tally
+        return turn
 
 
 def measure(contest: Contest, cores: Cores, scratch: Path, rounds: int, seconds: int) -> Results:
@@ -44,10 +44,10 @@ def _race(field: Sequence[Sequence[Candidate]], load: Load, rounds: int, seconds
     fastest = [max(candidates, key=lambda each: each.take_turn(load, _TRIAL_SECONDS).rate) for candidates in field]
     results = {each.entry.contender.name: Result(batch=each.batch) for each in fastest}
     for candidate in in_turns(fastest, rounds):
-        name, tally = candidate.entry.contender.name, candidate.take_turn(load, seconds)
-        results[name].samples.append(tally.rate)
-        results[name].failed += tally.failed
-        progress(f"  {name}: {figure(tally.rate)} {load.unit}")
+        name, turn = candidate.entry.contender.name, candidate.take_turn(load, seconds)
+        results[name].samples.append(turn.rate)
+        results[name].failed += turn.failed
+        progress(f"  {name}: {figure(turn.rate)} {load.unit}")
     return results
 
 

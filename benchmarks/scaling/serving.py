@@ -2,20 +2,13 @@
 
 import contextlib
 import shutil
-import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness.calls import Call
 from benchmarks.harness.machine import Cores
-from benchmarks.harness.servers import Launch, Ports, Server
+from benchmarks.harness.servers import Launch, Server, running
 
 
-@contextlib.contextmanager
-def serving(first_call: Call, cores: Cores, scratch: Path) -> Iterator[Server]:
-    model, ports = shutil.copy(Path(__file__).with_name("model.py"), scratch), Ports.free()
-    command = [sys.executable, "-m", "acugen", "serve", model, f"--port={ports.http}", f"--grpc-port={ports.grpc}"]
-    with Server(Launch(scratch, ports, command), [cores.server]) as server:
-        server.await_answer(first_call)
-        server.settle()
-        yield server
+def serving(first_call: Call, cores: Cores, scratch: Path) -> contextlib.AbstractContextManager[Server]:
+    model = shutil.copy(Path(__file__).with_name("model.py"), scratch)
+    return running(Launch.of_acugen(scratch, model), first_call, [cores.server])

@@ -25,7 +25,8 @@ def main() -> None:
             finding = PARTS[part](folder)
             text = f"Measured on {machine.describe()}.\n\n{finding.text}"
             print(text, end="\n\n", flush=True)
-            missed += [part] * (not finding.is_met)
+            if not finding.is_met:
+                missed.append(part)
             if not options.print_only:
                 publishing.publish(part, text, DOCS / "tuning.md")
                 shutil.copy(finding.file, DOCS / finding.published_as)

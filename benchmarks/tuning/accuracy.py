@@ -5,17 +5,16 @@ import csv
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.harness.calls import HOST, Call
 from benchmarks.harness.machine import CHECKOUT, BenchmarkError, progress
 from benchmarks.harness.publishing import figure, table
-from benchmarks.harness.servers import Launch, Ports, Server
-from benchmarks.peers.contenders.base import Command
+from benchmarks.harness.servers import Launch, Ports, running
 from benchmarks.peers.contenders.triton import Triton
-from benchmarks.tuning.common import ACUGEN, TARGET, Finding, acugen, write_mlp
+from benchmarks.tuning.common import TARGET, Finding, acugen, write_mlp
 
 NAP_MS, CALLERS, RATE = 50, 4, 50
 _NAP = f"""\
@@ -64,16 +63,16 @@ class Row(NamedTuple):
 def measure(folder: Path) -> Finding:
     truth, rows = Reading(1000 * CALLERS / NAP_MS, NAP_MS), []
     (folder / "nap.py").write_text(_NAP)
-    with _acugen_serving(folder, "nap.py") as ports:
+    with _serving(Launch.of_acugen(folder, "nap.py")) as ports:
         for scheme, name in _SCHEMES.items():
             rows.append(Row(f"acugen, {name}", _bench(folder, scheme, ports, f"--concurrency={CALLERS}"), truth))
         at_rate = _bench(folder, "http", ports, f"--rate={RATE}")
         rows.append(Row(f"acugen, HTTP, `--rate {RATE}`", at_rate, Reading(RATE, NAP_MS)))
         rows += _side_by_side("acugen", folder, ports, "nap", truth)
-    with _triton_serving(folder) as ports:
+    with _serving(_triton(folder)) as ports:
         rows += _side_by_side("Triton", folder, ports, "nap", truth)
     is_met = all(row.gap <= TARGET for row in rows)
-    with _acugen_serving(folder, write_mlp(folder).name) as ports:
+    with _serving(Launch.of_acugen(folder, write_mlp(folder).name)) as ports:
         rows += _side_by_side("acugen, `mlp`", folder, ports, "mlp", None)
     plot = folder / "bench.png"
     sweep = acugen("bench", "mlp.py", "--concurrency=1:64", "--window=0.3", "--plot", plot, folder=folder)["results"]
@@ -104,7 +103,8 @@ def _perf_analyzer(folder: Path, scheme: str, ports: Ports, model: str) -> Readi
         raise BenchmarkError("there is no perf_analyzer; run .ci/install-perf-analyzer")
     (report := folder / "perf_analyzer.csv").unlink(missing_ok=True)
     options = f"-m {model} -i {scheme} -u {HOST}:{getattr(ports, scheme)} --concurrency-range {CALLERS} -p 1000"
-    options += " --shape rows:1,4 --stability-percentage 50" * (model == "mlp")  # or it may give no figure
+    if model == "mlp":
+        options += " --shape rows:1,4 --stability-percentage 50"  # or it may give no figure
     done = subprocess.run([program, *options.split(), "-f", report], capture_output=True, text=True)
     if not report.exists():
         raise BenchmarkError(f"perf_analyzer failed:\n{done.stdout}{done.stderr}")
@@ -112,24 +112,17 @@ def _perf_analyzer(folder: Path, scheme: str, ports: Ports, model: str) -> Readi
     return Reading(float(row["Inferences/Second"]), float(row["p50 latency"]) / 1000)
 
 
-def _acugen_serving(folder: Path, model: str) -> contextlib.AbstractContextManager[Ports]:
-    ports = Ports.free()
-    return _serving(folder, ports, [*ACUGEN, "serve", model, f"--port={ports.http}", f"--grpc-port={ports.grpc}"], {})
-
-
-def _triton_serving(folder: Path) -> contextlib.AbstractContextManager[Ports]:
+def _triton(folder: Path) -> Launch:
     (triton := Triton()).install()
     (folder / "models/nap/1").mkdir(parents=True)
     (folder / "models/nap/1/model.py").write_text(_TRITON_NAP)
     (folder / "models/nap/config.pbtxt").write_text(_TRITON_CONFIG)
     ports = Ports.free()
     variables = {**triton.variables(folder), "PATH": f"{triton.environment.programs}:{os.environ['PATH']}"}
-    return _serving(folder, ports, [*triton.program, *triton.options(ports)], variables)
+    return Launch(folder, ports, [*triton.program, *triton.options(ports)], variables)
 
 
 @contextlib.contextmanager
-def _serving(folder: Path, ports: Ports, command: Command, variables: Mapping[str, str]) -> Iterator[Ports]:
-    with Server(Launch(folder, ports, command, variables), os.sched_getaffinity(0)) as server:
-        server.await_answer(Call("/v2/repository/index", b"{}", bytes))
-        server.settle()
-        yield ports
+def _serving(launch: Launch) -> Iterator[Ports]:
+    with running(launch, Call("/v2/repository/index", b"{}", bytes), os.sched_getaffinity(0)):
+        yield launch.ports

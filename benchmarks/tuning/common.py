@@ -2,15 +2,14 @@
 
 import json
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from benchmarks.harness.machine import BenchmarkError
+from benchmarks.harness.servers import ACUGEN
 from benchmarks.peers import works
 
-ACUGEN = (sys.executable, "-m", "acugen")
 TARGET = 0.1
 MLP = """\
 from typing import Annotated

@@ -28,15 +28,15 @@ def measure(folder: Path) -> Finding:
     model, began = ModelFile(write_mlp(folder)), time.monotonic()
     report = acugen("tune", "mlp.py", folder=folder)
     seconds, chosen = time.monotonic() - began, model.earlier()
-    with GeneratorPool() as fleet:
-        rig = Harness(model, HarnessOptions(WorkloadOptions()), fleet)
-        grid = {setting: _run(rig, setting, LEVELS, Pace(0.2, 3)) for setting in rig.space.grid()}
+    with GeneratorPool() as pool:
+        harness = Harness(model, HarnessOptions(WorkloadOptions()), pool)
+        grid = {setting: _run(harness, setting, LEVELS, Pace(0.2, 3)) for setting in harness.space.grid()}
         order = sorted(grid, key=lambda setting: -_GOAL.score(grid[setting]))
-        speeds = _play_off(rig, [grid[setting] for setting in dict.fromkeys([chosen, *order[:FINALISTS]])])
+        speeds = _play_off(harness, [grid[setting] for setting in dict.fromkeys([chosen, *order[:FINALISTS]])])
     share = speeds[chosen] / max(speeds.values())
     rows = [
         [
-            f"`{each}`{' (chosen)' * (each == chosen)}",
+            f"`{each}` (chosen)" if each == chosen else f"`{each}`",
             str(order.index(each) + 1),
             figure(_GOAL.score(grid[each])),
             figure(speed),
@@ -51,14 +51,16 @@ def measure(folder: Path) -> Finding:
     return Finding(text, seconds <= SECONDS and share >= 1 - TARGET, folder / report["report"], "tuning-report.html")
 
 
-def _play_off(rig: Harness, trials: Sequence[Trial]) -> dict[Setting, float]:
+def _play_off(harness: Harness, trials: Sequence[Trial]) -> dict[Setting, float]:
     """The top of a noisy grid is partly luck, so the few best run again, in turn."""
     entries = {trial.setting: [_GOAL.best(trial).result.load.concurrency] for trial in trials}
-    rounds = [{each: _run(rig, each, levels, Pace(0.4, 3)) for each, levels in entries.items()} for _ in range(ROUNDS)]
+    rounds = [
+        {each: _run(harness, each, levels, Pace(0.4, 3)) for each, levels in entries.items()} for _ in range(ROUNDS)
+    ]
     return {setting: statistics.median(_GOAL.score(runs[setting]) for runs in rounds) for setting in entries}
 
 
-def _run(rig: Harness, setting: Setting, levels: Sequence[int], pace: Pace) -> Trial:
-    trial = rig.trial(setting, pace, in_turn(levels))
+def _run(harness: Harness, setting: Setting, levels: Sequence[int], pace: Pace) -> Trial:
+    trial = harness.trial(setting, pace, in_turn(levels))
     progress(f"{setting}: {_GOAL.fault(trial) or figure(_GOAL.score(trial))}")
     return trial
