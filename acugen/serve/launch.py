@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from acugen.common.kinds import locate
-from acugen.errors import Diagnostic, GpuMemoryError, ModelError
+from acugen.errors import Diagnostic, GpuMemoryError
 from acugen.inference.gpu.cuda import default_workers
 from acugen.serve import events, logs, options, ports
 from acugen.serve.access import take_keys
@@ -66,36 +66,16 @@ def _run_model(model: Path, settings: Settings, artifacts: Artifacts) -> None:
 
 
 def _run_repositories(folders: Sequence[Path], settings: Settings, may_be_empty: bool) -> None:
+    from acugen.serve.triton.checks import check_repositories
     from acugen.serve.triton.controller import RepositoryController
 
     logs.configure(settings.log_format)
     if settings.reload:
         settings = dataclasses.replace(settings, reload=False, model_control_mode="poll", repository_poll_secs=0.5)
-    if settings.load_model and settings.model_control_mode != "explicit":
-        raise BadSetting("--load-model needs --model-control-mode explicit", "Add that, or leave this out.")
-    if settings.model_control_mode != "none" and os.name != "posix":
-        raise BadSetting("--model-control-mode needs Linux or macOS", "Leave it out, or run the image.")
-    for folder in folders:
-        _check_repository(folder, may_be_empty or settings.model_control_mode != "none")
+    check_repositories(folders, settings, may_be_empty)
     repositories = [folder.absolute() for folder in folders]
     with _assigned(repositories[0], settings, StoredArtifacts(repositories[0])) as assignment:
         Supervisor(assignment, RepositoryController(repositories, assignment)).run()
-
-
-def _check_repository(folder: Path, may_be_empty: bool) -> None:
-    from acugen.triton.layout import ModelDirectory, is_repository, refuse_unreadable
-
-    if not folder.is_dir():
-        remedy = f"Correct the path or, in a container, mount the repository: -v ./models:{folder}."
-        raise ModelError("there is no such folder", remedy, str(folder))
-    refuse_unreadable(folder)
-    if is_repository(folder):
-        return
-    if (model := ModelDirectory(folder)).config or any(map(model.model_file, model.versions)):
-        raise ModelError("this is one model of a repository", "Give the folder above it.", str(folder))
-    if not may_be_empty:
-        remedy = "Give a Python file, an ONNX model, or a folder that holds NAME/1/model.onnx."
-        raise ModelError("this is a folder, and no model repository", remedy, str(folder))
 
 
 @contextlib.contextmanager

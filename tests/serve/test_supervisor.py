@@ -10,7 +10,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import acugen
-from acugen.serve.supervisor.supervisor import FileWatcher
+from acugen.serve.supervisor.watcher import FileWatcher
 from acugen.wire.errors import Timeout, Unavailable
 from tests.support import ACUGEN, PATIENCE, Server, serving, write_model
 from tests.support import acugen as run
