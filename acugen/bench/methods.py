@@ -23,8 +23,8 @@ from acugen.bench.workload import (
     with_rows,
 )
 from acugen.client.base import Interface
-from acugen.errors import Diagnostic
-from acugen.runtime.arguments import BadArgument, read_arguments
+from acugen.errors import Diagnostic, UsageError
+from acugen.runtime.arguments import read_arguments
 from acugen.wire import media
 from acugen.wire.bodies import Bodies, RawSide
 from acugen.wire.codecs.base import UNSET, Mismatch
@@ -42,14 +42,14 @@ def method_workload(
     bodies = interface.methods[the_one("method", options.method, list(interface.methods))]
     method = bodies.method
     if is_grpc and (method.raw_request or method.raw_response):
-        raise BadArgument(f"{method.name} has a raw body, which only HTTP carries")
+        raise UsageError(f"{method.name} has a raw body, which only HTTP carries")
     try:
         source, calls = _calls(interface.contract, bodies, options, openapi)
         if options.batch_size:
             calls = [_batched(arguments, bodies, options.batch_size) for arguments in calls]
         encoded = [bodies.request.to_bytes(arguments) for arguments in calls]
     except Mismatch as mismatch:
-        raise BadArgument(str(mismatch)) from None
+        raise UsageError(str(mismatch)) from None
     if is_grpc:
         protocol, path, headers = "gRPC", f"/{interface.service}/{identifier(method.name)}", {}
         counters = Counters(Request(media.METRICS_RPC, b""), lambda answer: _times(answer, method.name))
@@ -116,9 +116,7 @@ def _batched(arguments: Arguments, bodies: Bodies, rows: int) -> Arguments:
         lists = (field.name for field in given if isinstance(present_type(field), ListOf))
         if changed := tensors or {name: list(itertools.islice(itertools.cycle(values[name]), rows)) for name in lists}:
             return dict(request.unwrap(values | changed))
-    raise BadArgument(
-        f"--batch-size needs a list, or a tensor with a free first axis; {bodies.method.name} has neither"
-    )
+    raise UsageError(f"--batch-size needs a list, or a tensor with a free first axis; {bodies.method.name} has neither")
 
 
 def _is_given(value: Any) -> bool:

@@ -26,9 +26,9 @@ from acugen.bench.workload import (
     with_rows,
 )
 from acugen.common.text import decode_text
-from acugen.errors import Diagnostic
+from acugen.errors import Diagnostic, UsageError
 from acugen.inference.shapes import Feed
-from acugen.runtime.arguments import NPY, BadArgument, split_pairs, text_or_file
+from acugen.runtime.arguments import NPY, split_pairs, text_or_file
 from acugen.triton.messages import SERVICE, message_class
 from acugen.triton.servable import FREE
 from acugen.triton.tensors import CONTRACT_DTYPES, DTYPES, Array, encoded, from_raw, objects, to_raw, width
@@ -79,7 +79,7 @@ def feeds_for(inputs: Sequence[V2Input], options: WorkloadOptions) -> tuple[str,
     if unknown := [each for each in inputs if each.datatype not in DTYPES]:
         raise Diagnostic(f"{unknown[0].name} has the datatype {unknown[0].datatype}, which cannot be sent")
     if options.batch_size and not any(each.shape[:1] == [FREE] for each in inputs):
-        raise BadArgument("--batch-size needs an input with a free first axis, and this model has none")
+        raise UsageError("--batch-size needs an input with a free first axis, and this model has none")
     if options.pairs:
         given = {name: text_or_file(text) for name, text in split_pairs(list(options.pairs)).items()}
         return "the arguments given", [_feed(inputs, given, options, 0, is_typed=True)]
@@ -90,7 +90,7 @@ def feeds_for(inputs: Sequence[V2Input], options: WorkloadOptions) -> tuple[str,
         calls = wrapped  # as perf_analyzer's --input-data has them
     try:
         return f"the calls in {file.name}", [_feed(inputs, call, options, 0) for call in calls]
-    except BadArgument as error:
+    except UsageError as error:
         raise Diagnostic(str(error), "", str(file)) from None
 
 
@@ -197,7 +197,7 @@ def _feed(
     inputs: Sequence[V2Input], given: Mapping[str, Any], options: WorkloadOptions, variant: int, is_typed: bool = False
 ) -> Feed:
     if unknown := given.keys() - {each.name for each in inputs}:
-        raise BadArgument(f"there is no input {min(unknown)!r}; the inputs are: {', '.join(e.name for e in inputs)}")
+        raise UsageError(f"there is no input {min(unknown)!r}; the inputs are: {', '.join(e.name for e in inputs)}")
     samples, feed = SampleInputs(variant, options.shapes), {}
     for each in inputs:
         try:
@@ -207,7 +207,7 @@ def _feed(
                 stated = samples.shape(each.name, None) if each.name in options.shapes else each.shape
                 array = _fitted(_typed(given[each.name], each) if is_typed else _read(given[each.name], each), stated)
         except (ValueError, TypeError, OverflowError, EOFError, Mismatch, BadInput) as error:
-            raise BadArgument(f"{each.name} must be {each.datatype} of shape {each.shape}: {error}") from None
+            raise UsageError(f"{each.name} must be {each.datatype} of shape {each.shape}: {error}") from None
         has_rows = options.batch_size and each.shape[:1] == [FREE]
         feed[each.name] = with_rows(array, options.batch_size or 1) if has_rows else array
     return feed

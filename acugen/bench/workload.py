@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 
 from acugen.bench.load.calls import Request, ServerTimes
 from acugen.common.text import decode_text
-from acugen.errors import Diagnostic
+from acugen.errors import Diagnostic, UsageError
 from acugen.inference.placement import Ranges
 from acugen.inference.sample_inputs import random_array
-from acugen.runtime.arguments import BadArgument
 from acugen.wire.bodies import JSON_DECODER
 from acugen.wire.codecs.enums import spelling
 from acugen.wire.nodes import Contract, Enum, Field, ListOf, MapOf, Named, Nullable, Picture, Scalar, Tensor, Type
@@ -71,7 +70,7 @@ def the_one(kind: str, chosen: str | None, names: Sequence[str]) -> str:
     if chosen in names or (chosen is None and len(names) == 1):
         return chosen or names[0]
     problem = f"there is no {kind} {chosen!r}" if chosen else f"choose a {kind} with --{kind}"
-    raise BadArgument(f"{problem}; the {kind}s are: {', '.join(names) or 'none'}")
+    raise UsageError(f"{problem}; the {kind}s are: {', '.join(names) or 'none'}")
 
 
 def read_inputs(path: Path) -> list[dict[str, Any]]:
@@ -111,7 +110,7 @@ class SampleInputs:
         sizes = [size if isinstance(size, int) and size >= 0 else None for size in declared or ()]
         if declared is None or None in sizes[1:]:
             example = "x".join(str(size or (32 if axis else 1)) for axis, size in enumerate(sizes)) or "1x4"
-            raise BadArgument(f"the shape of {name} is not fixed; add, say, --shapes {name}:{example}, or {name}=@FILE")
+            raise UsageError(f"the shape of {name} is not fixed; add, say, --shapes {name}:{example}, or {name}=@FILE")
         return [1 if size is None else size for size in sizes]
 
     def array(self, dtype: str, shape: Sequence[int]) -> NDArray[Any]:
@@ -157,7 +156,7 @@ class SampleInputs:
         if isinstance(definition := contract.definitions[kind], Enum):
             return spelling(definition, definition.choices[0])
         if within.count(kind) > 1:
-            raise BadArgument(f"no value can be made up for {name}, which contains itself; give one")
+            raise UsageError(f"no value can be made up for {name}, which contains itself; give one")
         if definition.kind == "union":
             members = [field.type for field in definition.fields]
             member = next((each for each in members if not _leads_back(each, within)), members[0])
@@ -177,7 +176,7 @@ class SampleInputs:
 
 def check_names(shapes: Mapping[str, Ranges], names: Sequence[str]) -> None:
     if unknown := [name for name in shapes if name not in names]:
-        raise BadArgument(f"--shapes names {unknown[0]}; the tensors are: {', '.join(names) or 'none'}")
+        raise UsageError(f"--shapes names {unknown[0]}; the tensors are: {', '.join(names) or 'none'}")
 
 
 def with_rows(array: NDArray[Any], rows: int) -> NDArray[Any]:
@@ -195,7 +194,7 @@ def _values(text: str) -> Iterator[Any]:
 
 def _check_size(shape: Sequence[int]) -> None:
     if np.prod(shape, dtype=float) > _MAX_ELEMENTS:
-        raise BadArgument(f"shape {list(shape)} has over {_MAX_ELEMENTS:,} elements; lower --shapes or --batch-size")
+        raise UsageError(f"shape {list(shape)} has over {_MAX_ELEMENTS:,} elements; lower --shapes or --batch-size")
 
 
 def _leads_back(node: Type, within: tuple[str, ...]) -> bool:

@@ -25,13 +25,13 @@ def run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot spell is no reason to fail
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _app()(prog_name="acugen")
+        make_app()(prog_name="acugen")
     except Error as error:
         typer.secho(f"error: {error}", fg="red", err=True)
         sys.exit(1)
 
 
-def _app() -> typer.Typer:
+def make_app() -> typer.Typer:
     app = command_group("Turn a typed Python function around an ONNX model into a protobuf service and its image.")
     app.callback()(_acugen)
     sections = {

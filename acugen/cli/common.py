@@ -1,4 +1,4 @@
-"""What the commands share: their options, and how they speak."""
+"""What the commands share: how they speak, and how they refuse options."""
 
 import contextlib
 import functools
@@ -9,21 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from acugen.cli import SERVED_MODEL
+from acugen.cli.declare import argument
 from acugen.common.progress import Progress
+from acugen.errors import UsageError
 from acugen.wire.errors import BadInput
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A Python file, or an ONNX model.")]
-SERVED_HELP = "A Python file, an ONNX model, or a Triton model repository."
-ServedArgument = Annotated[Path, typer.Argument(metavar="MODEL", help=SERVED_HELP)]
-OutOption = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Where the service goes.", show_default="generated/<name>")
-]
-PackageOption = Annotated[
-    str | None, typer.Option(help='The protobuf package; "" for none.', show_default="the model's name")
-]
+ServedArgument = Annotated[Path, argument("MODEL", SERVED_MODEL)]
 
 
 @functools.cache
@@ -38,23 +33,23 @@ def say(line: str, style: str = "") -> None:
     console().print(line, style=style)
 
 
+def warn(message: str) -> None:
+    typer.secho(f"warning: {message}", fg="yellow", err=True)
+
+
 @contextlib.contextmanager
 def reading_options() -> Iterator[None]:
-    """Within the block, a bad value is bad usage."""
+    """For options that `acugen.Hub` takes too, whose callers are promised a BadInput."""
     try:
         yield
     except BadInput as error:
-        raise typer.BadParameter(str(error)) from None
+        raise UsageError(str(error)) from None
 
 
 def refuse_options(when: str, **options: object) -> None:
     for name, value in options.items():
         if value:
-            raise typer.BadParameter(f"--{name.replace('_', '-')} has no meaning {when}.")
-
-
-def warn(message: str) -> None:
-    typer.secho(f"warning: {message}", fg="yellow", err=True)
+            raise UsageError(f"--{name.replace('_', '-')} has no meaning {when}")
 
 
 class ConsoleProgress(Progress):

@@ -1,18 +1,13 @@
 """`acugen generate`."""
 
-from typing import Annotated
-
-import typer
-
-from acugen.cli.common import ConsoleProgress, OutOption, PackageOption, ServedArgument, reading_options, refuse_options
-
-VariantOption = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda12, cuda13 or tensorrt.")]
+from acugen.cli import build_options as shared
+from acugen.cli.common import ConsoleProgress, ServedArgument, reading_options, refuse_options
 
 
 def generate(
-    model: ServedArgument, out: OutOption = None, package: PackageOption = None, variant: VariantOption = "cpu"
+    model: ServedArgument, out: shared.Out = None, package: shared.Package = None, variant: shared.Variant = "cpu"
 ) -> None:
-    """Write the model's .proto, server, client and Dockerfile."""
+    """Write a model's .proto, server, client and Dockerfile, without building an image."""
     from acugen import build
 
     if model.is_dir():

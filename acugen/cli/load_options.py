@@ -33,7 +33,7 @@ BatchSize = Annotated[
     int | None, CALLS.option("--batch-size", "ROWS", "Send this many rows in each call.", min=1, max=2**16)
 ]
 OverGrpc = Annotated[
-    bool, CALLS.switch("--grpc", "Call the server that is started for a model file or repository over gRPC, not HTTP.")
+    bool, CALLS.switch("--grpc", "Use gRPC instead of HTTP when serving a model file or repository for the run.")
 ]
 Processes = Annotated[
     int | None,

@@ -4,69 +4,62 @@ import contextlib
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from acugen.cli.common import (
-    SERVED_HELP,
-    ConsoleProgress,
-    OutOption,
-    PackageOption,
-    reading_options,
-    refuse_options,
-)
-from acugen.cli.generate import VariantOption
+from acugen.cli import SERVED_MODEL
+from acugen.cli import build_options as shared
+from acugen.cli.common import ConsoleProgress, reading_options, refuse_options
+from acugen.cli.declare import Section, argument
 from acugen.common.processes import unwind_on_sigterm
+from acugen.errors import UsageError
 
-BaseOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="REF",
-        help="An image reference, an image archive, or `debian`.",
-        show_default="the last one used, else the official Python image",
-    ),
-]
-ToOption = Annotated[
-    str | None,
-    typer.Option(metavar="DEST", help="A registry's example.org/team/model:1, or a hub's http(s):// address."),
-]
-PlatformOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="OS/CPU", help="linux/amd64 or linux/arm64.", show_default="this machine's CPU; amd64 for a GPU"
-    ),
-]
-UpgradeOption = Annotated[
-    bool, typer.Option("--upgrade", help="Take the newest base and indirect dependencies, not those in the lock.")
-]
-RuntimeOnlyOption = Annotated[
-    bool, typer.Option("--runtime-only", help="Build an image with no model, for a repository mounted at /models.")
-]
-GpuMemoryOption = Annotated[
-    str | None, typer.Option(metavar="SIZE", help="For a hub: start it only on a GPU with this much free.")
-]
-AllowBreakingOption = Annotated[
-    bool, typer.Option("--allow-breaking", help="Ship a contract even if it breaks the clients of the last one.")
-]
+_DESTINATION = Section("Destination")
 
 
 def push(
-    model: Annotated[Path | None, typer.Argument(metavar="MODEL", help=SERVED_HELP)] = None,
-    out: OutOption = None,
-    to: ToOption = None,
-    variant: VariantOption = "cpu",
-    base: BaseOption = None,
-    platform: PlatformOption = None,
-    upgrade: UpgradeOption = False,
-    package: PackageOption = None,
-    allow_breaking: AllowBreakingOption = False,
-    runtime_only: RuntimeOnlyOption = False,
-    min_gpu_memory: GpuMemoryOption = None,
+    model: Annotated[Path | None, argument("MODEL", SERVED_MODEL)] = None,
+    to: Annotated[
+        str | None,
+        _DESTINATION.option(
+            "--to",
+            "IMAGE|URL",
+            "Also push the image to a registry, as in example.org/team/model:1. "
+            "With a hub's http:// or https:// address, send the model there and build no image.",
+        ),
+    ] = None,
+    min_gpu_memory: Annotated[
+        str | None,
+        _DESTINATION.option(
+            "--min-gpu-memory",
+            "SIZE",
+            "Have a hub start the model only on a GPU with this much memory free, such as 8GiB.",
+        ),
+    ] = None,
+    variant: shared.Variant = "cpu",
+    platform: Annotated[
+        str | None,
+        shared.IMAGE.option(
+            "--platform",
+            shared.PLATFORMS,
+            "Build for this kind of processor.",
+            default="this machine's, or linux/amd64 for a GPU",
+        ),
+    ] = None,
+    base: shared.Base = None,
+    upgrade: shared.Upgrade = False,
+    runtime_only: Annotated[
+        bool,
+        shared.IMAGE.switch(
+            "--runtime-only", "Instead of MODEL: build an image that serves any model repository mounted at /models."
+        ),
+    ] = False,
+    out: shared.Out = None,
+    package: shared.Package = None,
+    allow_breaking: shared.AllowBreaking = False,
 ) -> None:
-    """Generate the service, build its image, and deliver that to Docker, Podman or a registry; or send it to a hub."""
+    """Build a model's image and deliver it to Docker, Podman or a registry, or send the model to a hub."""
     from acugen import build
 
     if runtime_only == (model is not None):
-        raise typer.BadParameter("give either MODEL or --runtime-only")
+        raise UsageError("give either MODEL or --runtime-only")
     with reading_options():
         options = build.BuildOptions(out, package, variant, platform, base, upgrade, allow_breaking)
     unwind_on_sigterm()

@@ -10,6 +10,7 @@ from acugen.cli import load_options as shared
 from acugen.cli.common import ServedArgument, say, warn
 from acugen.cli.declare import Section
 from acugen.cli.load_options import MEASURING, REPORT
+from acugen.common.progress import Progress
 
 _LIMITS, _SEARCH = Section("Limits to stay within"), Section("Search")
 
@@ -91,19 +92,19 @@ def tune(
         say(tuning.details)
 
 
-class _BudgetProgress:
+class _BudgetProgress(Progress):
     """All on standard error: a line with the time spent and the step under way, below the lines that stay."""
 
     def __init__(self, budget: float) -> None:
+        from rich import progress
         from rich.console import Console
-        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
         from rich.table import Column
 
         console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-        self._display = Progress(
-            SpinnerColumn(),
-            TimeElapsedColumn(),
-            TextColumn(f"of {budget:g} s: {{task.description}}", markup=False, table_column=Column(ratio=1)),
+        self._display = progress.Progress(
+            progress.SpinnerColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn(f"of {budget:g} s: {{task.description}}", markup=False, table_column=Column(ratio=1)),
             console=console,
             refresh_per_second=2,
             expand=True,

@@ -1,5 +1,6 @@
 """The look of `--help`, whichever library reads the command line. It is plain text, so nothing is taken for markup."""
 
+import re
 import shutil
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -43,10 +44,12 @@ def _lines(entry: HelpEntry, column: int, width: int) -> Iterator[str]:
         yield margin
         margin = ""
     for line in _wrap(text, width - column):
-        yield margin.ljust(column) + line.replace(_GLUE, " ")
+        yield margin.ljust(column) + line
         margin = ""
 
 
 def _wrap(text: str, width: int) -> list[str]:
-    """Flags and paths stay whole, so that they can be copied."""
-    return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+    """Flags and paths stay whole, as do commands in backticks, so that they can be copied."""
+    glued = re.sub("`[^`]*`", lambda command: command[0].replace(" ", _GLUE), text)
+    lines = textwrap.wrap(glued, width, break_long_words=False, break_on_hyphens=False)
+    return [line.replace(_GLUE, " ") for line in lines]

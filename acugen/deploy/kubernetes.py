@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from acugen.bundle.output import write_output
-from acugen.deploy.options import BadOption, require, resource_name
+from acugen.deploy.options import require, resource_name
+from acugen.errors import UsageError
 from acugen.image import names, plan
 from acugen.image.variants import VARIANTS
 from acugen.serve.settings import Settings, variable_name
@@ -41,7 +42,7 @@ class KubernetesOptions:
 
     def __post_init__(self) -> None:
         if self.image is not None and not names.is_reference(self.image):
-            raise BadOption(f"--image cannot be {self.image!r}", "Give a reference such as example.org/team/model:1.")
+            raise UsageError(f"--image cannot be {self.image!r}", "Give a reference such as example.org/team/model:1.")
         require("--variant", self.variant, "|".join(VARIANTS), " or ".join(VARIANTS))
         require("--namespace", self.namespace, f"(?!.{{64}}){_LABEL}", "up to 63 of a-z, 0-9 and inner hyphens")
         require("--secret", self.secret, rf"(?!.{{254}}){_LABEL}(\.{_LABEL})*", "a-z, 0-9, and inner hyphens or dots")
@@ -50,9 +51,9 @@ class KubernetesOptions:
         require("--memory", self.memory, f"{_ABOVE_ZERO}{_NUMBER}[MGT]i?", "a size such as 512Mi or 4Gi")
         if not 1 <= self.min_replicas <= self.max_replicas < 2**31:
             problem = f"there cannot be from {self.min_replicas} to {self.max_replicas} replicas"
-            raise BadOption(problem, "Give a --min-replicas of 1 or more, and a --max-replicas that is no smaller.")
+            raise UsageError(problem, "Give a --min-replicas of 1 or more, and a --max-replicas that is no smaller.")
         if self.secret is not None and not self.has_keys:
-            raise BadOption("--secret names the keys that --no-keys does without", "Give only one of them.")
+            raise UsageError("--secret names the keys that --no-keys does without", "Give only one of them.")
 
     @property
     def has_gpu(self) -> bool:

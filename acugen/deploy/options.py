@@ -9,13 +9,9 @@ from acugen.errors import UsageError
 _LONGEST_NAME = 58  # of the 63 characters in a Kubernetes Service's name, "-grpc" takes five
 
 
-class BadOption(UsageError):
-    """An option has a value that the platform would refuse, or misread."""
-
-
 def require(option: str, value: str | None, pattern: str, wanted: str) -> None:
     if value is not None and not re.fullmatch(pattern, value):
-        raise BadOption(f"{option} cannot be {value!r}", f"Give {wanted}.")
+        raise UsageError(f"{option} cannot be {value!r}", f"Give {wanted}.")
 
 
 def resource_name(model_name: str) -> str:

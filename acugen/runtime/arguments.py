@@ -15,10 +15,6 @@ from acugen.wire.nodes import Contract, Field, Tensor
 NPY = b"\x93NUMPY"
 
 
-class BadArgument(UsageError):
-    """The command line is wrong, which is bad usage and no failure of the model."""
-
-
 def read_arguments(pairs: list[str], contract: Contract, bodies: Bodies) -> Mapping[str, Any]:
     method = bodies.method
     given = split_pairs(pairs)
@@ -39,7 +35,7 @@ def split_pairs(pairs: list[str]) -> dict[str, str]:
     for pair in pairs:
         name, equals, text = pair.partition("=")
         if not equals or name in given:
-            raise BadArgument(f"{name} is given twice" if equals else f"write {pair!r} as name=value")
+            raise UsageError(f"{name} is given twice" if equals else f"write {pair!r} as name=value")
         given[name] = text
     return given
 
@@ -48,10 +44,10 @@ def _data(given: dict[str, str], fields: tuple[Field, ...], contract: Contract) 
     by_name = {spelled: field for field in fields for spelled in (json_name(field.name), field.name)}
     if unknown := [name for name in given if name not in by_name]:
         known = ", ".join(field.name for field in fields) or "none"
-        raise BadArgument(f"there is no argument {unknown[0]!r}; the arguments are: {known}")
+        raise UsageError(f"there is no argument {unknown[0]!r}; the arguments are: {known}")
     data = {by_name[name].name: _value(text, by_name[name], contract) for name, text in given.items()}
     if missing := [field.name for field in fields if field.is_required and field.name not in data]:
-        raise BadArgument(f"{missing[0]} is required; add {missing[0]}=VALUE or {missing[0]}=@FILE")
+        raise UsageError(f"{missing[0]} is required; add {missing[0]}=VALUE or {missing[0]}=@FILE")
     return data
 
 
@@ -62,7 +58,7 @@ def text_or_file(text: str) -> str | bytes:
     try:
         return sys.stdin.buffer.read() if text == "@-" else Path(text[1:]).expanduser().read_bytes()
     except OSError as error:
-        raise BadArgument(f"{text[1:]} cannot be read: {error.strerror}; write @@ for a plain @") from None
+        raise UsageError(f"{text[1:]} cannot be read: {error.strerror}; write @@ for a plain @") from None
 
 
 def _value(text: str, field: Field, contract: Contract) -> Any:
@@ -75,7 +71,7 @@ def _value(text: str, field: Field, contract: Contract) -> Any:
             return _array(content, field)
         return text_to_data(decode_text(content), field, contract)
     except ValueError as error:
-        raise BadArgument(f"{text[1:]} is neither UTF-8 text nor a .npy array: {error}") from None
+        raise UsageError(f"{text[1:]} is neither UTF-8 text nor a .npy array: {error}") from None
 
 
 def _array(content: bytes, field: Field) -> Any:

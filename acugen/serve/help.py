@@ -54,7 +54,7 @@ _SECTIONS = {
     "Limits": {
         "max_body": ("SIZE", "Refuse requests larger than this."),
         "max_depth": ("LEVELS", "Refuse a record nested in itself more deeply than this."),
-        "max_pixels": ("PIXELS", "Refuse a request whose pictures have more pixels in all."),
+        "max_pixels": ("PIXELS", "Refuse a request whose pictures total more pixels than this."),
         "max_queue": ("CALLS", "Let this many calls wait in each worker, and refuse more."),
         "max_connections": ("COUNT", "Let each worker hold this many connections on each port."),
         "max_connection_age": (

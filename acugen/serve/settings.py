@@ -97,15 +97,19 @@ class Settings:
         for field in dataclasses.fields(cls):
             for texts, spelled in sources:
                 if (text := texts.get(field.name)) is not None and field.name not in chosen:
-                    try:
-                        chosen[field.name] = field.metadata["parse"](text.strip())
-                    except ValueError as wanted:
-                        raise BadSetting(f"{spelled(field.name)} cannot be {text!r}", f"Give {wanted}.") from None
+                    chosen[field.name] = parse_setting(spelled(field.name), text, field.metadata["parse"])
         return cls(**chosen)
 
     def placement(self, worker: int) -> Placement:
         shared = {field.name for field in dataclasses.fields(Placement)} - {"worker"}
         return Placement(worker=worker, **{name: getattr(self, name) for name in shared})
+
+
+def parse_setting(name: str, text: str, parse: Callable[[str], Any]) -> Any:
+    try:
+        return parse(text.strip())
+    except ValueError as wanted:
+        raise BadSetting(f"{name} cannot be {text!r}", f"Give {wanted}.") from None
 
 
 def option_name(setting: str) -> str:

@@ -9,9 +9,8 @@ from acugen.bench.v2 import V2Input, feeds_for
 from acugen.bench.workload import WorkloadOptions, read_inputs
 from acugen.client.base import Interface
 from acugen.client.remote import _classes
-from acugen.errors import Diagnostic
+from acugen.errors import Diagnostic, UsageError
 from acugen.inference.placement import read_shapes
-from acugen.runtime.arguments import BadArgument
 from tests.support import local_model
 
 SOURCE = """
@@ -79,7 +78,7 @@ def test_a_list_is_the_batch_if_no_tensor_is(results):
     ],
 )
 def test_refusals(results, method, choices, message):
-    with pytest.raises(BadArgument, match=message):
+    with pytest.raises(UsageError, match=message):
         results(method, **choices)
 
 
@@ -130,5 +129,5 @@ def test_v2_inputs_from_the_command_line(tmp_path):
 
 @pytest.mark.parametrize("pair", ["input.1=[1,2,3]", "input.1=[1,2,3,4.5]", "input.1=[[1],2]", "k=1e9", "k=x", "z=1"])
 def test_v2_values_are_never_bent_to_fit(pair):
-    with pytest.raises(BadArgument, match=pair.partition("=")[0]):
+    with pytest.raises(UsageError, match=pair.partition("=")[0]):
         feeds_for(INPUTS, WorkloadOptions(pairs=[pair]))

@@ -5,7 +5,8 @@ import pytest
 import yaml
 
 from acugen.deploy.kubernetes import KubernetesOptions
-from acugen.deploy.options import BadOption, resource_name
+from acugen.deploy.options import resource_name
+from acugen.errors import UsageError
 from acugen.schema.lock import Lock
 from tests.deploy.commands import ADD, deploy, printed
 from tests.support import generate, running
@@ -87,7 +88,7 @@ def test_a_bad_option_is_refused_before_the_model_loads(tmp_path):
 def test_bad_options_are_named(option, values):
     good = vars(KubernetesOptions("example.org/a:1", "cpu", "team", 1, 2, "0.05", "512Mi", "a.b", has_keys=True))
     for value in values:
-        with pytest.raises(BadOption, match="--" + option.replace("has", "no").replace("_", "-")):
+        with pytest.raises(UsageError, match="--" + option.replace("has", "no").replace("_", "-")):
             KubernetesOptions(**good | {option: value})
 
 

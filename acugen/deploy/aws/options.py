@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from acugen.deploy.options import BadOption, require
-from acugen.errors import BuildError
+from acugen.deploy.options import require
+from acugen.errors import BuildError, UsageError
 
 MIB = 2**20
 UNZIPPED = 250 * MIB
@@ -38,9 +38,9 @@ class UsagePlan:
 
     def __post_init__(self) -> None:
         if not 0.001 <= self.rate <= _MOST_CALLS:
-            raise BadOption(f"--rate cannot be {self.rate:g}", "Give the calls a second, such as 10 or 0.5.")
+            raise UsageError(f"--rate cannot be {self.rate:g}", "Give the calls a second, such as 10 or 0.5.")
         if not 1 <= self.burst <= _MOST_CALLS:
-            raise BadOption(f"--burst cannot be {self.burst}", "Give the calls at once, 1 or more.")
+            raise UsageError(f"--burst cannot be {self.burst}", "Give the calls at once, 1 or more.")
         wanted = "the calls in a day, week or month, such as 10000/day"
         require("--quota", self.quota, "(?ai)[1-9][0-9]{0,8}(/(day|week|month))?", wanted)
 
@@ -78,13 +78,15 @@ class LambdaOptions:
 
     def __post_init__(self) -> None:
         if self.base is not None and not self.is_image:
-            raise BadOption("--base is the base of an image", "Give --image too, or leave it out.")
+            raise UsageError("--base is the base of an image", "Give --image too, or leave it out.")
         if self.destination.bucket is not None and self.is_image:
-            raise BadOption("--bucket is for a zip, and an image goes to ECR", "Give only one of --bucket and --image.")
+            raise UsageError(
+                "--bucket is for a zip, and an image goes to ECR", "Give only one of --bucket and --image."
+            )
         wanted = "a folder such as s3://my-bucket/models, named in letters, digits and _.=+@,-"
         require("--weights", self.weights, f"s3://{_BUCKET}{_FOLDERS}", wanted)
         if self.memory is not None and self.memory not in _MEMORY:
-            raise BadOption(f"--memory cannot be {self.memory}", f"Give from {_MEMORY[0]} to {_MEMORY[-1]} (MiB).")
+            raise UsageError(f"--memory cannot be {self.memory}", f"Give from {_MEMORY[0]} to {_MEMORY[-1]} (MiB).")
 
 
 @dataclass(frozen=True)

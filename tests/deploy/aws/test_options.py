@@ -1,7 +1,7 @@
 import pytest
 
 from acugen.deploy.aws.options import Destination, UsagePlan
-from acugen.deploy.options import BadOption
+from acugen.errors import UsageError
 from tests.deploy.aws.templates import ANYWHERE, lambda_options
 from tests.deploy.commands import ADD
 from tests.support import acugen, write_model
@@ -44,7 +44,7 @@ def test_an_option_that_aws_would_refuse_or_misread_is_named(make, option, good,
     for value in good:
         assert getattr(make(**{option: value}), option) == value
     for value in bad:
-        with pytest.raises(BadOption, match=f"^--{option}"):
+        with pytest.raises(UsageError, match=f"^--{option}"):
             make(**{option: value})
 
 
