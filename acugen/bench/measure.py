@@ -14,9 +14,8 @@ from acugen.bench.workload import Workload
 _PERCENTILES = (50, 90, 95, 99)
 _SATURATED = 0.85  # of a core
 _NOTICEABLE = 0.1
-
-STEADY_WINDOWS = 3
-STEADY_RATIO = 1.1
+_STEADY_WINDOWS = 3
+_STEADY_RATIO = 1.1
 _POLL_SECONDS = 0.05
 
 
@@ -72,22 +71,10 @@ class Result:
         return found
 
 
-def percentiles(chosen: float | None) -> dict[str, float]:
-    """The usual ones and the user's, by name, in order."""
-    return {f"p{each:g}": each for each in sorted({*_PERCENTILES, chosen or _PERCENTILES[0]})}
-
-
-def figure(value: float | None) -> str:
-    """Three significant digits, or the whole number if that has more."""
-    if value is None:
-        return "-"
-    if value >= 99.95 or value < 0.0005:
-        return f"{value:,.0f}"
-    return f"{value:#.3g}" if value >= 0.1 else f"{value:.3f}"
-
-
 @dataclass(frozen=True)
 class Pace:
+    """How long to measure."""
+
     window: float = 1.0
     most_windows: int = 10
     percentile: float | None = None  # the latency that must be steady; the mean for None
@@ -129,7 +116,7 @@ class Meter:
                 if not windows[-1].stats.latencies:
                     break
         is_steady = _is_steady(windows[1:], pace.percentile)
-        before, *counted = windows[-STEADY_WINDOWS - 1 :] if is_steady else windows
+        before, *counted = windows[-_STEADY_WINDOWS - 1 :] if is_steady else windows
         return _result(load, counted, before.counters, pace.percentile, is_steady)
 
     def _window(self, load: Load, pace: Pace) -> Window:
@@ -154,12 +141,26 @@ class Meter:
         return None
 
 
+def percentiles(chosen: float | None) -> dict[str, float]:
+    """The usual ones and the user's, by name, in order."""
+    return {f"p{each:g}": each for each in sorted({*_PERCENTILES, chosen or _PERCENTILES[0]})}
+
+
+def figure(value: float | None) -> str:
+    """Three significant digits, or the whole number if that has more."""
+    if value is None:
+        return "-"
+    if value >= 99.95 or value < 0.0005:
+        return f"{value:,.0f}"
+    return f"{value:#.3g}" if value >= 0.1 else f"{value:.3f}"
+
+
 def _is_steady(windows: Sequence[Window], percentile: float | None) -> bool:
-    last = windows[-STEADY_WINDOWS:]
-    if len(last) < STEADY_WINDOWS or not all(window.stats.latencies for window in last):
+    last = windows[-_STEADY_WINDOWS:]
+    if len(last) < _STEADY_WINDOWS or not all(window.stats.latencies for window in last):
         return False
     series = ([window.throughput for window in last], [window.latency(percentile) for window in last])
-    return all(max(values) <= STEADY_RATIO * min(values) for values in series)
+    return all(max(values) <= _STEADY_RATIO * min(values) for values in series)
 
 
 def _result(

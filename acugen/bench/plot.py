@@ -1,4 +1,4 @@
-"""Latency against throughput."""
+"""Plots latency against throughput, in a style that the tuning report shares."""
 
 import io
 import warnings
@@ -12,6 +12,22 @@ from acugen.bench.measure import Result
 
 BLUE, ORANGE, GREY = "#1f6feb", "#d1600f", "#9aa4b1"
 _SIZE = (7.2, 4.2)
+
+
+def plot(title: str, results: Sequence[Result], percentile: float | None, kind: str) -> bytes:
+    axes, answered = new_axes(), [result for result in results if result.calls]
+    throughputs = [result.throughput for result in answered]
+    for name, colour in {f"p{percentile or 99:g}": ORANGE, "p50": BLUE}.items():
+        axes.plot(throughputs, [result.latency_ms[name] for result in answered], "o-", color=colour, label=name)
+    for result in answered:
+        label, point = f"{result.rate or result.concurrency:g}", (result.throughput, result.latency_ms["p50"])
+        axes.annotate(label, point, (8, -3), textcoords="offset points", color=BLUE, fontsize=9)
+    axes.set_title(title, loc="left", fontsize=11, parse_math=False, wrap=True)
+    axes.set_ylabel("Latency, ms")
+    axes.set_xlim(0, 1.08 * max(throughputs))
+    axes.legend(frameon=False, title=f"Numbers: {'rate' if answered[0].rate else 'concurrency'}", alignment="left")
+    use_log_scale(axes)
+    return encode(axes, kind)
 
 
 def new_axes() -> Axes:
@@ -43,19 +59,3 @@ def encode(axes: Axes, kind: str) -> bytes:
         unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type")) if kind == "svg" else None
         axes.figure.figure.savefig(content, format=kind, dpi=130, metadata=unsigned)
     return content.getvalue()
-
-
-def plot(title: str, results: Sequence[Result], percentile: float | None, kind: str) -> bytes:
-    axes, answered = new_axes(), [result for result in results if result.calls]
-    throughputs = [result.throughput for result in answered]
-    for name, colour in {f"p{percentile or 99:g}": ORANGE, "p50": BLUE}.items():
-        axes.plot(throughputs, [result.latency_ms[name] for result in answered], "o-", color=colour, label=name)
-    for result in answered:
-        label, point = f"{result.rate or result.concurrency:g}", (result.throughput, result.latency_ms["p50"])
-        axes.annotate(label, point, (8, -3), textcoords="offset points", color=BLUE, fontsize=9)
-    axes.set_title(title, loc="left", fontsize=11, parse_math=False, wrap=True)
-    axes.set_ylabel("Latency, ms")
-    axes.set_xlim(0, 1.08 * max(throughputs))
-    axes.legend(frameon=False, title=f"Numbers: {'rate' if answered[0].rate else 'concurrency'}", alignment="left")
-    use_log_scale(axes)
-    return encode(axes, kind)

@@ -16,9 +16,8 @@ from acugen.tune.trials import Goal, Point, Trial, size
 from acugen.tune.tuner import Outcome
 from acugen.tune.verdict import Entrant
 
-FORMAT = 1
 FILE_NAME = "report.html"
-
+_FORMAT = 1
 _MIB = 2**20
 _BOLD: dict[str, Any] = {"linewidth": 2, "markersize": 5}
 _FAINT: dict[str, Any] = {"linewidth": 0.7, "markersize": 3, "color": GREY}
@@ -27,7 +26,7 @@ _FAINT: dict[str, Any] = {"linewidth": 0.7, "markersize": 3, "color": GREY}
 def as_data(outcome: Outcome, goal: Goal) -> dict[str, Any]:
     verdict = outcome.verdict
     return {
-        "format": FORMAT,
+        "format": _FORMAT,
         "summary": verdict.summary,
         "chosen": verdict.chosen.texts if verdict.chosen else None,
         "gain": verdict.gain,
@@ -39,20 +38,12 @@ def as_data(outcome: Outcome, goal: Goal) -> dict[str, Any]:
     }
 
 
-def _entrant(entrant: Entrant) -> dict[str, Any]:
-    return {
-        "options": entrant.typical.setting.texts,
-        "fault": entrant.fault,
-        "throughputs": entrant.throughputs,
-        "typical": entrant.point and dataclasses.asdict(entrant.point),
-    }
-
-
 def as_page(outcome: Outcome, goal: Goal, harness: Harness, seconds: float) -> str:
     trials, verdict = ranked(outcome.trials, goal), outcome.verdict
     entrants = [verdict.default, *([verdict.challenger] if verdict.challenger else [])]
-    pictures = draw(trials, [each.typical.setting for each in entrants], goal)
-    gpus = f", {len(harness.gpus)} GPU{'s' * (len(harness.gpus) > 1)}" if harness.gpus else ""
+    pictures = _draw(trials, [each.typical.setting for each in entrants], goal)
+    noun = "GPU" if len(harness.gpus) == 1 else "GPUs"
+    gpus = f", {len(harness.gpus)} {noun}" if harness.gpus else ""
     return templates.render(
         "proto_templates/tune/report.html.j2",
         name=harness.subject.name,
@@ -71,6 +62,15 @@ def as_page(outcome: Outcome, goal: Goal, harness: Harness, seconds: float) -> s
     )
 
 
+def _entrant(entrant: Entrant) -> dict[str, Any]:
+    return {
+        "options": entrant.typical.setting.texts,
+        "fault": entrant.fault,
+        "throughputs": entrant.throughputs,
+        "typical": entrant.point and dataclasses.asdict(entrant.point),
+    }
+
+
 class _Measure(NamedTuple):
     label: str
     of: Callable[[Point], float | None]
@@ -79,7 +79,7 @@ class _Measure(NamedTuple):
     spans_decades: bool = False
 
 
-def draw(trials: Sequence[Trial], marked: Sequence[Setting], goal: Goal) -> dict[str, bytes]:
+def _draw(trials: Sequence[Trial], marked: Sequence[Setting], goal: Goal) -> dict[str, bytes]:
     """SVG, by title. A measure that no trial has gets no chart."""
     measures = {
         "Latency": _Measure(f"{goal.latency_name} latency, ms", goal.latency, goal.max_latency_ms, spans_decades=True),

@@ -16,6 +16,8 @@ from acugen.tune.subjects import open_subject
 from acugen.tune.trials import Goal
 from acugen.tune.tuner import Outcome, Tuner
 
+_GO_ON = "The same command goes on from here; or raise --budget."
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -68,10 +70,9 @@ def _check(harness: Harness, goal: Goal, progress: Progress) -> None:
 
 def _conclude(outcome: Outcome, kept: str, page: Path, as_json: str, progress: Progress) -> Tuning:
     verdict, failure = outcome.verdict, None
-    if not verdict.is_final:
-        failure = Diagnostic(verdict.summary, f"{kept} The same command goes on from here; or raise --budget.")
-    elif not verdict.chosen:
-        failure = Diagnostic(verdict.summary, f"{kept} The report is in {page}.")
+    if not verdict.chosen:
+        way_on = f"The report is in {page}." if verdict.is_final else _GO_ON
+        failure = Diagnostic("no setting can be recommended", f"{verdict.summary}\n{kept} {way_on}")
     elif (point := (verdict.challenger or verdict.default).point) and point.result.is_generator_bound:
         progress.warn(
             "the load generator was the bottleneck, so a faster setting may have gone unseen; give more --processes"

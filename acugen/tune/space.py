@@ -9,10 +9,10 @@ from typing import Any
 from acugen.serve.settings import option_name
 
 BATCHES = (32, 8, 128)  # the likeliest first, as the budget may run out
-WAITS = (0.001, 0.005)
-GPU_INSTANCES = (2, 4, 1)
+_NO_BATCH = 0
+_WAITS = (0.001, 0.005)
+_GPU_INSTANCES = (2, 4, 1)
 _WORKERS_PER_GPU = 4
-NO_BATCH = 0
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,12 @@ class Space:
         workers = sorted({min(usual * 2**power, most) // usual * usual for power in range(11)} - {0, usual})
         values: dict[str, Sequence[Any]] = {"workers": workers[::-1]}
         if has_sessions:
-            values = {"batch": (*BATCHES, NO_BATCH), **values, "precision": ("fp16",) * allows_fp16}
-            values |= (
-                {"gpu_instances": GPU_INSTANCES} if gpus else {"threads": sorted({1, cores // 4, cores // 2} - {0})}
-            )
-            values["batch_wait"] = WAITS
+            values = {"batch": (*BATCHES, _NO_BATCH), **values, "precision": ("fp16",) if allows_fp16 else ()}
+            if gpus:
+                values["gpu_instances"] = _GPU_INSTANCES
+            else:
+                values["threads"] = sorted({1, cores // 4, cores // 2} - {0})
+            values["batch_wait"] = _WAITS
         return cls(cores, usual, values)
 
     def allows(self, setting: Setting) -> bool:

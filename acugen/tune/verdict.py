@@ -10,7 +10,7 @@ from acugen.tune.space import Setting
 from acugen.tune.trials import Goal, Point, Trial
 
 ROUNDS = 4  # if two settings are alike, all four of one's rounds beat all the other's one time in 70
-FEWEST_ROUNDS = 3
+_FEWEST_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def judge(trials: Sequence[Trial], rounds: Sequence[tuple[Trial, Trial]], goal: 
             else "There is nothing to try but the defaults"
         )
         return Verdict(Setting(), f"{summary}: {figure(searched.scores[0])} calls a second.", searched)
-    if len(rounds) < FEWEST_ROUNDS:
+    if len(rounds) < _FEWEST_ROUNDS:
         summary = f"{best.setting} looks best, but the budget ran out before it could be measured again."
         return Verdict(None, summary, searched, Entrant([best], goal), is_final=False)
     default, challenger = (Entrant(runs, goal) for runs in zip(*rounds, strict=True))

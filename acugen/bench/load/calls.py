@@ -97,6 +97,8 @@ class ServerTimes:
 
 @dataclass
 class CallStats:
+    """What became of the calls that ended in some span of time."""
+
     latencies: "array[float]" = field(default_factory=lambda: array("d"))  # of the good answers alone
     errors: Counter[str] = field(default_factory=Counter)
     error_details: dict[str, str] = field(default_factory=dict)  # one for each cause

@@ -19,6 +19,12 @@ _RECONNECT_SECONDS = 0.01
 _DRAIN_SECONDS = 2.0
 
 
+def main() -> None:
+    gc.freeze()  # a collection's pause would count as latency
+    with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(_PunctualSelector())) as runner:
+        runner.run(_obey())
+
+
 class Generator:
     def __init__(self) -> None:
         self._stats = CallStats()
@@ -33,7 +39,7 @@ class Generator:
         numbers = iter(range(len(requests)))
 
         async def call() -> None:
-            channel = open_channel(address, requests)
+            channel = _open_channel(address, requests)
             try:
                 for number in numbers:
                     answers[number] = await channel.send(number)
@@ -113,7 +119,7 @@ class Generator:
             self._timings.append(channel.timing)
 
     def _open(self) -> Channel:
-        self._channels.append(open_channel(self._address, self._requests))
+        self._channels.append(_open_channel(self._address, self._requests))
         return self._channels[-1]
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
@@ -145,13 +151,7 @@ async def _obey() -> None:
     os._exit(0)
 
 
-def main() -> None:
-    gc.freeze()  # a collection's pause would count as latency
-    with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(_PunctualSelector())) as runner:
-        runner.run(_obey())
-
-
-def open_channel(address: Address, requests: tuple[Request, ...]) -> Channel:
+def _open_channel(address: Address, requests: tuple[Request, ...]) -> Channel:
     """Each protocol's library is imported only if it is used."""
     if address.is_grpc:
         from acugen.bench.load.over_grpc import GrpcChannel

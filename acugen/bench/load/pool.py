@@ -12,7 +12,7 @@ from acugen.common.processes import child_command
 from acugen.errors import Diagnostic
 from acugen.inference.placement import usable_cores
 
-MAX_UNDER_WAY = 256  # at a fixed rate; further calls wait their turn, with their clocks running
+_MAX_UNDER_WAY = 256  # at a fixed rate; further calls wait their turn, with their clocks running
 _CORES_FOR_EACH, _MOST_BY_DEFAULT = 4, 16
 
 
@@ -37,13 +37,14 @@ class GeneratorPool:
 
     @contextlib.contextmanager
     def running(self, address: Address, requests: tuple[Request, ...], load: Load) -> Iterator[None]:
-        callers = MAX_UNDER_WAY if load.rate else load.concurrency
+        callers = _MAX_UNDER_WAY if load.rate else load.concurrency
         self._busy = self._all[:callers]
         self.take()  # all are up before the clock starts
         count, begin = len(self._busy), perf_counter()
         for number, process in enumerate(self._busy):
             share = Load(len(range(number, callers, count)), load.rate / count)
-            process.tell("start", address, requests, share, begin + (load.rate and number / load.rate))
+            first_call = begin + number / load.rate if load.rate else begin
+            process.tell("start", address, requests, share, first_call)
         self._hear_all()
         try:
             yield
