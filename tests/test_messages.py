@@ -1,6 +1,6 @@
 """Errors and warnings follow one style, as far as their literal parts show.
 
-A problem, a usage error and a warning start in lower case and have no full stop. A remedy is whole sentences.
+A problem and a warning start in lower case and have no full stop. A remedy is whole sentences.
 The errors of a call are left out: their text is an answer on the wire.
 """
 
@@ -14,7 +14,6 @@ import pytest
 from tests.support import ROOT
 
 PROPER_NAMES = ("Docker", "Python", "Shape", "Triton", "acugen")
-USAGE_ERRORS = ("ArgumentTypeError", "BadParameter")
 WARNING_CALL = re.compile(r"(.*\.)?(warn|warning|_?warnings\.append)")
 UNKNOWN = "{}"  # a part that only a run would tell
 
@@ -32,7 +31,7 @@ def is_sentences(text):
     return (not lower_case or lower_case[0] in PROPER_NAMES) and (not known or known.endswith("."))
 
 
-RULES = {"problem": is_clause, "remedy": is_sentences, "usage error": is_clause, "warning": is_clause}
+RULES = {"problem": is_clause, "remedy": is_sentences, "warning": is_clause}
 
 
 @functools.cache
@@ -60,8 +59,6 @@ def messages_of(call):
     callee = ast.unparse(call.func)
     if last_name(call.func) in diagnostics():
         yield from zip(("problem", "remedy"), call.args, strict=False)
-    elif last_name(call.func) in USAGE_ERRORS or callee.endswith("parser.error"):
-        yield from zip(["usage error"], call.args, strict=False)
     elif WARNING_CALL.fullmatch(callee):
         yield from zip(["warning"], call.args, strict=False)
     yield from ((each.arg, each.value) for each in call.keywords if each.arg in ("problem", "remedy"))
@@ -129,7 +126,7 @@ def test_every_message_follows_the_style(kind):
         'raise ModelError("it is gone", "fetch it again.")',
         'raise ModelError("it is gone", "Fetch it." if is_remote else f"Restore {path}")',
         'run(command, problem="Compiling failed")',
-        'raise typer.BadParameter("Give a model")',
+        'raise UsageError("Give a model")',
         'log.warning("%s: It is slow", name)',
         'progress.warn("A GPU is " + "missing")',
     ],

@@ -111,7 +111,7 @@ class Tokens:
     def add(self, name: str, *, may_push: bool) -> str:
         """Returns the secret, which cannot be had again."""
         if not re.fullmatch(r"\w[\w.@-]{0,63}", name):
-            raise Diagnostic(f"{name!r} cannot name a token", "Use up to 64 letters, digits, and . _ - @")
+            raise Diagnostic(f"{name!r} cannot name a token", "Use up to 64 letters, digits and any of `._-@`.")
         secret = f"acugen_{secrets.token_hex(24)}"
         try:
             self._database.execute("INSERT INTO tokens VALUES (?, ?, ?, ?)", name, _hash(secret), may_push, timestamp())

@@ -128,8 +128,8 @@ class ProcessState:
         if name in self._made_in_calls:  # the first may be a session that is made on demand, and kept
             self._warned = True
             log.warning(
-                "%s is loaded anew inside each call, which is slow. "
-                "Make its session once: at the top of the file, or in acugen.Model(setup=...).",
+                "%s is loaded anew inside each call, which is slow; "
+                "make its session once, at the top of the file or in acugen.Model(setup=...)",
                 name,
             )
         self._made_in_calls.add(name)

@@ -45,7 +45,7 @@ class TensorRtEngine:
             folder.mkdir(parents=True, exist_ok=True)
             (folder / "lock").touch()
         except OSError as error:
-            log.warning("TensorRT's engine is built at each start (%s). Mount a writable volume to keep it.", error)
+            log.warning("TensorRT's engine is built at each start (%s); mount a writable volume to keep it", error)
             return None
         return folder
 
@@ -71,7 +71,7 @@ def _profile(graph: Path | bytes, device: Device, batch: int) -> dict[str, str]:
         return {}
     ranges = input_ranges(inputs, device.placement.shapes, batch)
     if missing := [each.name for each in inputs if each.name not in ranges]:  # a profile must cover them all
-        log.warning("TensorRT will stall on each new shape of %s. Give their range with --shapes.", ", ".join(missing))
+        log.warning("TensorRT will stall on each new shape of %s; give their range with --shapes", ", ".join(missing))
         return {}
     if not ranges:
         return {}

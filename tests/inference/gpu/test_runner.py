@@ -165,7 +165,7 @@ def test_tensorrt_profiles_cover_the_batch_and_the_shapes(tmp_path, caplog):
     free = write_graph(tmp_path / "free.onnx", DOUBLE)
     assert profile(free, shapes="x:1x8-512,other:1", batch=4) == ["x:1x8", "x:4x512", "x:4x512"]
     assert profile(free, batch=4) == [None] * 3
-    assert "each new shape of x. Give their range with --shapes" in caplog.text
+    assert "each new shape of x; give their range with --shapes" in caplog.text
     for shapes in ("x:1x3x8", "x:1x3x8x9"):
         with pytest.raises(ModelError, match="--shapes does not fit the input x, whose shape is Nx3x8x8"):
             profile(tmp_path / "m.onnx", shapes=shapes)
@@ -185,4 +185,4 @@ def test_the_engine_cache_is_keyed_on_all_that_shapes_an_engine(tmp_path):
 def test_an_engine_cache_that_cannot_be_written_is_done_without(tmp_path, caplog):
     path = write_convolution(tmp_path / "m.onnx")
     assert "trt_engine_cache_path" not in tensorrt_options(path, cache=path / "cache", batch=2)
-    assert "Mount a writable volume" in caplog.text
+    assert "mount a writable volume" in caplog.text
