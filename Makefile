@@ -3,6 +3,8 @@ BIN := .venv/bin
 PROTOS := acugen/triton/protos
 SAMPLES := $(wildcard samples/*/model.py)
 export ORT_DISABLE_TELEMETRY := 1
+# The tests start hundreds of Pythons, and each would compile acugen again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test quick lint generated protos pins
 
