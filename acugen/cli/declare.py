@@ -85,7 +85,8 @@ def _summary_of(name: str, command: Any) -> HelpEntry:
 def _entries(parameters: list[Any]) -> Iterator[HelpEntry]:
     for each in parameters:
         if each.param_type_name == "argument":
-            yield HelpEntry("Arguments", each.metavar, each.help)
+            # Beside click 8.5, an older typer loses an argument's help.
+            yield HelpEntry("Arguments", each.metavar, each.help or "")
             continue
         flags = ", ".join(sorted(each.opts, key=len))
         term = flags if each.is_flag else f"{flags} {each.metavar}"

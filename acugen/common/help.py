@@ -43,8 +43,8 @@ def _lines(entry: HelpEntry, column: int, width: int) -> Iterator[str]:
     if len(entry.term) > _TERM_WIDTH:
         yield margin
         margin = ""
-    for line in _wrap(text, width - column):
-        yield margin.ljust(column) + line
+    for line in _wrap(text, width - column) or [""]:
+        yield (margin.ljust(column) + line).rstrip()
         margin = ""
 
 

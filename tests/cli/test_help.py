@@ -155,6 +155,12 @@ def test_the_hub_shows_the_defaults_that_it_takes_from_serve(pages, flag):
     assert hub == serve
 
 
+def test_an_argument_whose_help_typer_has_lost_is_still_listed(monkeypatch):
+    command = COMMANDS["acugen generate"]
+    monkeypatch.setattr(command.params[0], "help", None)
+    assert "Arguments:\n  MODEL\n" in command.get_help(typer.Context(command))
+
+
 def test_nothing_in_a_page_is_markup():
     text = "[bold]x[/bold] <name> {y} 100%s :smile:"
     assert help_page(text, text, [HelpEntry("Title", "[z]", text)]).count(text) == 3
