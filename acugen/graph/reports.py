@@ -7,15 +7,16 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from acugen.graph.inspect import GraphSummary, ModelSummary, PythonSummary, RepositorySummary, Summary
-from acugen.graph.reading import GraphSignature
+from acugen.graph.inspect import ModelSummary, PythonSummary, RepositorySummary, Summary
 from acugen.schema.listing import list_methods
 from acugen.wire.storage import dump_contract
 
-if TYPE_CHECKING:  # these import PyTorch and the quantiser
+if TYPE_CHECKING:  # these import onnx, PyTorch and the quantiser
+    from acugen.graph.analysis import GraphSummary
     from acugen.graph.export.conversion import Exported
     from acugen.graph.export.destinations import Written
     from acugen.graph.optimize import Optimization, OptimizeReport
+    from acugen.graph.reading import GraphSignature
 
 _FORMAT = 1
 _WIDTH = 110
@@ -87,7 +88,7 @@ def _of_export(exported: "Exported") -> Iterator[str]:
     yield from _section("Largest difference from PyTorch", differences)
 
 
-def _of_graph(graph: GraphSummary) -> Iterator[str]:
+def _of_graph(graph: "GraphSummary") -> Iterator[str]:
     opsets = ", ".join(f"{domain} {version}" for domain, version in graph.opsets.items())
     yield f"{graph.path}: {_size(graph.bytes)}, {graph.parameters:,} parameters"
     yield f"  opset {opsets}; IR version {graph.ir_version}" + (f"; from {graph.producer}" if graph.producer else "")
@@ -137,7 +138,7 @@ def _of_optimizing(report: "OptimizeReport") -> Iterator[str]:
         yield f"  error  {each.output}: {each.error:.2g} {detail}"
 
 
-def _signature(graph: GraphSignature | GraphSummary) -> Iterator[str]:
+def _signature(graph: "GraphSignature | GraphSummary") -> Iterator[str]:
     yield from _section("Inputs", map(str, graph.inputs))
     yield from _section("Outputs", map(str, graph.outputs))
 

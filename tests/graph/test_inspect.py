@@ -7,7 +7,7 @@ import requests
 
 from tests.graph.helpers import LFS_POINTER
 from tests.inference.graphs import DOUBLE, QUANTISED, write_convolution, write_graph
-from tests.support import ACUGEN, Server, library, write_model
+from tests.support import ACUGEN, Server, acugen, library, write_model
 
 
 def test_a_graph_is_described(cli, tmp_path):
@@ -123,6 +123,16 @@ def test_a_python_file_shows_its_methods_and_contract(cli, tmp_path):
     assert report["methods"] == ["add"]
     assert list(report["skipped"]) == ["loose"]
     assert not list(tmp_path.glob("*.lock"))
+
+
+def test_a_python_file_is_shown_without_importing_onnx(tmp_path):
+    done = acugen(
+        "inspect", write_model(tmp_path, "def echo(x: int) -> int: ..."), env={"PYTHONPROFILEIMPORTTIME": "1"}
+    )
+    imported = re.findall(r"(?m)\| +(\w+)$", done.stderr)
+    assert "typer" in imported
+    assert "onnx" not in imported
+    assert "onnxruntime" not in imported
 
 
 def test_a_repository_shows_each_model_and_each_fault(cli, tmp_path):
