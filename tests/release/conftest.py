@@ -32,8 +32,8 @@ class Release:
         lost = surface.lost(set(recorded), found)
         assert not lost, "\n".join([f"these differ from {self._folder.name}/{part}.txt:", *lost])
 
-    def open_hub(self, **options):
-        return surface.open_hub(self.copy("hub"), self.hub["tokens"]["first"], **options)
+    def open_hub(self, *flags, **options):
+        return surface.open_hub(self.copy("hub"), self.hub["tokens"]["first"], *flags, **options)
 
 
 @pytest.fixture(scope="session", params=RELEASES, ids=lambda folder: folder.name)

@@ -77,9 +77,9 @@ def serve_as_triton(service):
     return running([sys.executable, service / "server.py", *options])
 
 
-def open_hub(folder, token, env=OFFLINE):
+def open_hub(folder, token, *options, env=OFFLINE):
     """It keeps its records whatever today's date."""
-    return RunningHub(folder, "--keep-days", "36500", token=token, env=env)
+    return RunningHub(folder, "--keep-days", "36500", *options, token=token, env=env)
 
 
 def of_names_and_flags(service, repository_service):
