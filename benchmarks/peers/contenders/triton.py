@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from acugen.triton.grpc import InferRequest, InferResponse
 from benchmarks.harness.calls import HOST, Call
-from benchmarks.harness.protobuf import messages
 from benchmarks.harness.servers import Launch, Ports
 from benchmarks.peers.contenders.base import (
     SERVICES,
@@ -82,10 +82,10 @@ class Triton(Contender):
 
     def grpc_call(self, work: Work) -> Call:
         data = raw_argument(work)
-        request = messages.InferRequest(model_name=work.name, inputs=[_describe(data)], raw_input_contents=[data])
+        request = InferRequest(model_name=work.name, inputs=[_describe(data)], raw_input_contents=[data])
 
         def read(body: bytes) -> Any:
-            return read_raw(work, messages.InferResponse.FromString(body).raw_output_contents[0])
+            return read_raw(work, InferResponse.FromString(body).raw_output_contents[0])
 
         return Call("/inference.GRPCInferenceService/ModelInfer", request.SerializeToString(), read, over_grpc=True)
 
