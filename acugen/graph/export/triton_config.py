@@ -5,6 +5,7 @@ from typing import Any
 from acugen.graph.reading import GraphSignature, TensorInfo
 from acugen.triton.config import backend_named, model_dims
 from acugen.triton.messages import ModelConfig
+from acugen.triton.servable import FREE, with_batch_axis, without_batch_axis
 
 LABELS = "labels.txt"
 _MAX_BATCH_SIZE = 64
@@ -18,7 +19,7 @@ def config_for(name: str, signature: GraphSignature, labels: int, *, can_batch: 
         config.dynamic_batching.SetInParent()
     for declared, tensors in ((config.input, signature.inputs), (config.output, signature.outputs)):
         for tensor in tensors:
-            dims = _dims(tensor)[1:] if can_batch else _dims(tensor)
+            dims = without_batch_axis(_dims(tensor), can_batch)
             entry = declared.add(name=tensor.name, data_type=_data_type(tensor), dims=dims or [1])
             if not dims:  # how Triton spells a scalar
                 entry.reshape.SetInParent()
@@ -48,18 +49,18 @@ def misfit(config: Any, signature: GraphSignature, batch_hazard: str) -> str:
 
 
 def _fits(entry: Any, tensor: TensorInfo, *, is_batched: bool) -> bool:
-    wanted = [-1, *model_dims(entry)] if is_batched else model_dims(entry)
+    wanted = with_batch_axis(model_dims(entry), is_batched)
     dims = _dims(tensor)
     is_same_type = entry.data_type in (0, type(entry)(data_type=_data_type(tensor)).data_type)
-    return is_same_type and len(dims) == len(wanted) and all(a in (-1, b) for a, b in zip(dims, wanted, strict=True))
+    return is_same_type and len(dims) == len(wanted) and all(a in (FREE, b) for a, b in zip(dims, wanted, strict=True))
 
 
 def _has_rows(tensor: TensorInfo) -> bool:
-    return _dims(tensor)[:1] == [-1]
+    return _dims(tensor)[:1] == [FREE]
 
 
 def _dims(tensor: TensorInfo) -> list[int]:
-    return [size if isinstance(size, int) else -1 for size in tensor.shape or ()]
+    return [size if isinstance(size, int) else FREE for size in tensor.shape or ()]
 
 
 def _data_type(tensor: TensorInfo) -> str:
