@@ -8,10 +8,10 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path, PurePosixPath
 from typing import Self
 
-from acugen.common.files import is_inside
+from acugen.common.files import is_strictly_inside
 from acugen.common.kinds import MANIFEST_NAME
 from acugen.errors import BuildError
 
@@ -235,7 +235,7 @@ def _is_large(path: Path) -> bool:
 
 
 def _require_relative(name: str) -> None:
-    if not (is_inside(name) and PureWindowsPath(name).parts):
+    if not is_strictly_inside(name):
         raise ValueError(f"{name!r} is not a path inside the output folder")
 
 

@@ -81,6 +81,11 @@ def is_inside(relative: str) -> bool:
     return not path.anchor and ".." not in path.parts and "\0" not in relative
 
 
+def is_strictly_inside(relative: str) -> bool:
+    """And is not the folder itself."""
+    return is_inside(relative) and bool(PureWindowsPath(relative).parts)
+
+
 def _sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:

@@ -3,12 +3,12 @@
 import dataclasses
 import re
 from dataclasses import dataclass
-from pathlib import PurePosixPath, PureWindowsPath
+from pathlib import PurePosixPath
 from typing import Any, Self
 
 from packaging.requirements import Requirement
 
-from acugen.common.files import is_inside
+from acugen.common.files import is_strictly_inside
 from acugen.errors import Diagnostic
 from acugen.hub.errors import Conflict
 from acugen.image.plan import SERVER_FILES, Plan, Platform
@@ -116,7 +116,7 @@ class Manifest:
         path = PurePosixPath(name)
         if "\0" in name:
             raise ValueError(f"{name!r} cannot name a file")
-        if not (is_inside(name) and PureWindowsPath(name).parts):
+        if not is_strictly_inside(name):
             raise ValueError(f"the path {name!r} leaves the model's folder")
         is_too_long = len(name.encode()) > _LONGEST_PATH or max(len(p.encode()) for p in path.parts) > _LONGEST_NAME
         if str(path) != name or is_too_long:
