@@ -34,11 +34,7 @@ def assemble(
     """Builds the generated folder `service`. Only layers whose inputs changed are made again."""
     created = _creation_time()
     compiler = BytecodeCompiler(python.version)
-    if compiler.tag is None:
-        progress.warn(
-            f"this machine has no Python {python.version} to byte-compile with, so the image will start more slowly; "
-            f"`uv python install {python.version}` gets one"
-        )
+    compiler.warn_if_absent(progress, "image")
 
     def pack(name: str, files: Files) -> oci.Layer:
         def make() -> oci.Layer:

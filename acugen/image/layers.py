@@ -18,6 +18,7 @@ from typing import IO, BinaryIO, cast
 from uv import find_uv_bin
 
 from acugen.common.files import CHUNK
+from acugen.common.progress import Progress
 from acugen.image import oci, programs
 from acugen.image.cache import Cache
 
@@ -106,6 +107,7 @@ class BytecodeCompiler:
     """Compiles with a Python of the image's version. Where this machine has none, it compiles nothing."""
 
     def __init__(self, version: str) -> None:
+        self._version = version
         self._tag = f"cpython-{version.replace('.', '')}"
         self._python = sys.executable if sys.implementation.cache_tag == self._tag else _find_python(version)
 
@@ -113,6 +115,13 @@ class BytecodeCompiler:
     def tag(self) -> str | None:
         """The kind of bytecode that it makes."""
         return self._tag if self._python else None
+
+    def warn_if_absent(self, progress: Progress, product: str) -> None:
+        if self._python is None:
+            progress.warn(
+                f"this machine has no Python {self._version} to byte-compile with, so the {product} will start "
+                f"more slowly; `uv python install {self._version}` gets one"
+            )
 
     def with_bytecode(self, files: Files, scratch: Path) -> Files:
         """Adds the bytecode of each source file that has valid syntax. It is written to `scratch`."""

@@ -48,11 +48,7 @@ class ZipPackage:
         with self.cache.scratch() as scratch:
             own = compiler.with_bytecode(self._own_files(), scratch)
             self._check(own)
-            if compiler.tag is None:
-                self.progress.warn(
-                    f"this machine has no Python {PYTHON.version} to byte-compile with, so the function will start "
-                    f"more slowly; `uv python install {PYTHON.version}` gets one"
-                )
+            compiler.warn_if_absent(self.progress, "function")
             resolution = resolve(plan, wheels, self.cache, self.progress)
             dependencies = Dependencies(plan, PYTHON, wheels, compiler, self.cache, self.progress)
             libraries = self._fitting(dependencies, [*resolution.packages, *declared_by_address(plan)], own)
