@@ -32,7 +32,7 @@ PACKAGES = {
         *("anyio", "dotenv", "grpc_tools", "typing_extensions"),  # those above import these, where they are installed
     },
 }
-# Of acugen's own source: about a seventh more than is loaded.
+# Of acugen's own source: a little more than is loaded.
 BYTES = {"supervisor": 80_000, "worker": 310_000}
 # Of those, the room for the counters that Triton's statistics share.
 ON_DEMAND, ON_DEMAND_BYTES = re.compile("triton|v2|repository|playground"), 6_000
